@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .engine.toolset import ToolLike
 
 _ROLES = ("user", "assistant", "system")
+_PLACES = {name: place for place, name in enumerate(Spec._fields)}
 
 
 class Builder:
@@ -49,7 +50,10 @@ class Builder:
         return self._of, (self._spec,)
 
     def _with(self, **changes: Any) -> Self:
-        return self._of(self._spec._replace(**changes))
+        fields = list(self._spec)  # several times quicker than `_replace`
+        for name, value in changes.items():
+            fields[_PLACES[name]] = value
+        return self._of(tuple.__new__(Spec, fields))
 
     def _adding(self, part: Part, *inputs: Artifact) -> Self:
         spec = self._spec

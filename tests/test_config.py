@@ -146,13 +146,13 @@ def test_the_example_config_names_models_that_are_current():
     ],
 )
 def test_providers_work_by_name(server, monkeypatch, name, variable, url, limit):
-    addressed, post = [], http.post
+    addressed, post = [], http.Post
 
     def to_loopback(url, headers, body):
         addressed.append(url)
         return post(server.url, headers, body)
 
-    monkeypatch.setattr(http, "post", to_loopback)
+    monkeypatch.setattr(http, "Post", to_loopback)
     monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "https://r.openai.azure.com/")
     monkeypatch.setenv(variable or "UNUSED", "the-right-key")
     assert LLMHelper().model(name).options(max_tokens=9).prompt("Go").run().model == name

@@ -80,7 +80,8 @@ def test_a_crash_at_every_write_is_harmless(before, then, tear):
         except Crash:
             recorded = b'"content":"new %d"},"finish_reason":"stop"}],"usage"' % earlier
             paid = len(model.requests) - earlier
-            unrecorded = paid and not any(recorded in bytes(data) for data, _ in env._blobs.values())
+            whole_lines = [bytes(data).rpartition(b"\n")[0] for data, _ in env._blobs.values()]
+            unrecorded = paid and not any(recorded in lines for lines in whole_lines)
         else:
             break
         if then == "old":

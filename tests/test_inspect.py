@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import sys
 
 import pytest
@@ -218,7 +219,7 @@ def test_files_as_people_save_them(twice, store, run):
 
 
 def test_reading_writes_nothing(twice, store, run):
-    (store / ".llmhelper/lock").unlink()
+    shutil.rmtree(store / ".llmhelper/locks")
     (store / "a.md").write_text("edited")
     before = snapshot(store)
     for command in ("log", "show a.md", "history a.md", "diff a.md", "gc", "gc --history --dry-run"):

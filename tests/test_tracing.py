@@ -60,5 +60,4 @@ def test_prompts_are_there_when_asked_for(llm, spans, monkeypatch):
 
 
 def test_without_a_tracer_there_is_no_span():
-    with tracing.span("x") as span:
-        assert span is None
+    assert not tracing.wanted()

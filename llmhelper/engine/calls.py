@@ -6,7 +6,7 @@ import asyncio
 import random
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from ..errors import BudgetExceededError, ConfigError, ProviderError, RefusalError
@@ -21,6 +21,7 @@ from . import debug, progress, tally, tracing
 from .budget import Budget
 from .limits import Gate, gate_for, sockets
 from .step import Step
+from .time_limit import TimeLimit
 
 DEFAULT_TIMEOUT = 600.0
 FIRST_BACKOFF = 0.5
@@ -79,12 +80,12 @@ class Call(ABC):
         return price.at_most(min(bound, endpoint.facts.get("max_input_tokens") or bound), limit or 0)
 
 
-def check_ready(step: Step, endpoints: Sequence[Endpoint], call: Call) -> None:
+def check_ready(step: Step, endpoints: Sequence[Endpoint], first_call: Callable[[], Call]) -> None:
     """Find a missing key or price of any model before the first request, not when the fallback is needed."""
     for endpoint in endpoints:
         endpoint.key()
         if step.spec.budgets:
-            call.worst_case(endpoint)
+            first_call().worst_case(endpoint)
 
 
 async def ask(step: Step, endpoints: Sequence[Endpoint], call: Call, journal: Journal) -> None:
@@ -177,8 +178,7 @@ async def _budgeted(
                 cost = None  # if it is cut off from here on, the provider may still charge
                 entry = await attempt(step, endpoint, call, journal, transport)
             cost = worst if entry["cost"] is None else entry["cost"]
-            usage = Usage(**entry["usage"])
-            used = usage.prompt_tokens + usage.output_tokens - expected
+            used = sum(entry["usage"].values()) - entry["usage"].get("reasoning_tokens", 0) - expected
         except ProviderError as error:
             cost = None if error.cut_off else 0.0
             if error.status == 429 and error.retryable and (error.retry_after or 0) <= _LONGEST_HINT:
@@ -205,18 +205,22 @@ def check_safety_stop(step: Step, endpoint: Endpoint, committed: float = 0.0) ->
         )
 
 
-async def attempt(
+def attempt(
     step: Step, endpoint: Endpoint, call: Call, journal: Journal, transport: Transport
-) -> Entry:
+) -> Awaitable[Entry]:
     """Send the request once, and record its reply or log its failure."""
     timeout = step.spec.options.values.get("timeout") or endpoint.model.options.get("timeout")
     request = Request(endpoint, call.body(endpoint), timeout or DEFAULT_TIMEOUT)
-    with tracing.span(f"{call.operation} {endpoint.model.model}", client=True) as span:
-        if span:
-            tracing.describe_request(span, call.operation, request)
+    return (_send_in_span if step.traced else _send)(step, call, journal, transport, request)
+
+
+async def _send_in_span(
+    step: Step, call: Call, journal: Journal, transport: Transport, request: Request
+) -> Entry:
+    with tracing.span(f"{call.operation} {request.model.model}", client=True) as span:
+        tracing.describe_request(span, call.operation, request)
         entry = await _send(step, call, journal, transport, request)
-        if span:
-            tracing.describe_reply(span, entry)
+        tracing.describe_reply(span, entry)
         return entry
 
 
@@ -226,7 +230,7 @@ async def _send(step: Step, call: Call, journal: Journal, transport: Transport, 
     started = time.perf_counter()
     try:
         try:
-            async with asyncio.timeout(timeout):
+            with TimeLimit(timeout):
                 response = await call.send(transport, request)
         except TimeoutError:
             message = f"{endpoint.name} did not answer within {timeout:g} s."
@@ -249,9 +253,9 @@ async def _send(step: Step, call: Call, journal: Journal, transport: Transport, 
     counts = {name: tokens for name, tokens in zip(Usage._fields, usage or (), strict=False) if tokens}
     facts = {"model": endpoint.name, "seconds": seconds, "usage": counts, "cost": cost}
     entry = {"kind": "reply", "time": time.time(), **facts, "response": response}
-    await step.record(journal, entry)
+    step.log("attempt", journal, with_next=True, **facts)
+    await step.record_reply(journal, entry)
     debug.write(request, seconds, response=response)
-    step.log("attempt", journal, **facts)
     return entry
 
 

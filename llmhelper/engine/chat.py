@@ -86,7 +86,7 @@ class ChatStep(Step):
         }
 
     def check_ready(self) -> None:
-        calls.check_ready(self, self.setup.endpoints, self.call_after([]))
+        calls.check_ready(self, self.setup.endpoints, lambda: self.call_after([]))
 
     def estimate(self, output_tokens: int | None) -> float | None:
         endpoint, call = self.setup.endpoints[0], self.call_after([])
@@ -117,13 +117,20 @@ class ChatStep(Step):
             raise Outdated("the parser gives another result", len(exchanges))
         return answer.value
 
-    async def record(self, journal: Journal, *entries: Entry) -> None:
+    def record(self, journal: Journal, *entries: Entry) -> Awaitable[None]:
         # max_turns is not in the fingerprint, so that raising it repeats no call. Mark where it counted.
         if self.setup.tools is not None and self._out_of_turns(journal.exchanges):
             for entry in entries:
                 if entry["kind"] == "reply":
                     entry["out_of_turns"] = True
-        await super().record(journal, *entries)
+        return super().record(journal, *entries)
+
+    async def record_reply(self, journal: Journal, entry: Entry) -> None:
+        # With no wait and no code of the user's before the verdict on a reply, both go in one write.
+        if self.setup.judged_at_once and self.blobs.keeps and not (self.spec.budgets or self.blobs.remote):
+            journal.hold(entry)
+        else:
+            await self.record(journal, entry)
 
     def _out_of_turns(self, exchanges: list[Exchange]) -> bool:
         if self.setup.tools is None or self.setup.goal != "answer":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Awaitable
 from typing import Any
 
 from ..errors import ProviderError
@@ -60,8 +61,8 @@ class ChatCall(Call):
         if grows and (marker := caching.marker_for(endpoint, tokens, whole_request=True)):
             messages[-1] = caching.marked(messages[-1], marker)
 
-    async def fetch(self, transport: Transport, request: Request) -> dict[str, Any]:
-        return await transport.send(request)
+    def fetch(self, transport: Transport, request: Request) -> Awaitable[dict[str, Any]]:
+        return transport.send(request)
 
     async def send(self, transport: Transport, request: Request) -> dict[str, Any]:
         response = await self.fetch(transport, request)

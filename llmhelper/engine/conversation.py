@@ -29,7 +29,9 @@ class Message(NamedTuple):
         if "tool_calls" in message and not message["content"]:
             message["content"] = None
         return (
-            message if signed else {key: value for key, value in message.items() if key not in SIGNED_FIELDS}
+            message
+            if signed or not self.fields
+            else {key: value for key, value in message.items() if key not in SIGNED_FIELDS}
         )
 
     def tokens(self) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Awaitable
 
 from ..errors import (
     ArtifactExistsError,
@@ -18,7 +19,7 @@ from ..errors import (
 )
 from ..providers.usage import spending
 from ..store import records
-from ..store.access import Claim, perform
+from ..store.access import Claim, crowded, perform, perform_with_others
 from ..store.journal import Journal, Version
 from ..store.policy import wants_file
 from ..store.records import Entry
@@ -39,11 +40,8 @@ _PRESENT = ("clean", "edited", "foreign")
 
 
 async def execute(step: Step) -> Outcome:
-    with tracing.span(f"step {step.name}" if step.name else "step") as span:
-        outcome = await (_unnamed(step) if step.name is None else _named(step, step.name))
-        if span:
-            facts = {"name": step.name, "fingerprint": step.fingerprint, "reused": outcome.reused}
-            tracing.describe(span, {f"llmhelper.step.{key}": value for key, value in facts.items()})
+    work = _unnamed(step) if step.name is None else _named(step, step.name)
+    outcome = await (_in_span(step, work) if tracing.wanted() else work)
     if outcome.reused and step.uses_tools:
         step.tools.note_replayed(outcome.exchanges)
     if outcome.known:
@@ -53,6 +51,15 @@ async def execute(step: Step) -> Outcome:
         elif progress.shown():
             progress.step_finished(outcome)
     return outcome
+
+
+async def _in_span(step: Step, work: Awaitable[Outcome]) -> Outcome:
+    step.traced = True
+    with tracing.span(f"step {step.name}" if step.name else "step") as span:
+        outcome = await work
+        facts = {"name": step.name, "fingerprint": step.fingerprint, "reused": outcome.reused}
+        tracing.describe(span, {f"llmhelper.step.{key}": value for key, value in facts.items()})
+        return outcome
 
 
 async def execute_alone(step: Step) -> Outcome:
@@ -65,50 +72,71 @@ async def execute_alone(step: Step) -> Outcome:
         raise
 
 
+def _worth_a_look(step: Step) -> bool:
+    """A stored answer can be used without a claim, but among steps that are being made it is seldom there."""
+    return step.policy != "force" and not crowded(step.blobs)
+
+
 async def _unnamed(step: Step) -> Outcome:
-    blobs, afresh = step.blobs, step.policy == "force"
+    blobs = step.blobs
     key = records.unnamed_key(step.ticket.identity if step.ticket else records.digest(b"%d" % id(step)))
-    if not afresh and blobs.keeps:
+    if blobs.keeps and _worth_a_look(step):
         latest = (await perform(blobs, Journal, blobs, key)).latest
         if latest is not None and isinstance(stored := await _recall(step, latest), Outcome):
             return stored
-    async with Claim(blobs, key):
-        journal = await perform(blobs, Journal, blobs, key)
-        version = None if afresh else journal.latest
-        found = await _recall(step, version) if version else None
-        if isinstance(found, Outcome):
-            return found
-        reason = (
-            "overwrite is 'force'" if afresh else str(found or reasons.for_new(step, bool(journal.exchanges)))
-        )
-        if not afresh:
-            await _repeat_failure(step, journal)
-        if plan.current is not None:
-            return plan.current.add_due(step, reason, journal.latest)
-        answer = await _make(step, journal, reason, _rewind(journal, version, found, afresh))
-        outcome = _made(step, journal, answer)
-        await perform(blobs, lambda: journal.add(_answer_entry(journal, answer)))
-        return outcome
+    claim = Claim(blobs, key)
+    try:
+        journal = await claim.take_and(Journal, blobs, key)
+        try:
+            return await _resolve_unnamed(step, journal)
+        finally:
+            step.catch_up(journal)
+    finally:
+        await claim.release()
+
+
+async def _resolve_unnamed(step: Step, journal: Journal) -> Outcome:
+    afresh = step.policy == "force"
+    version = None if afresh else journal.latest
+    found = await _recall(step, version) if version else None
+    if isinstance(found, Outcome):
+        return found
+    reason = (
+        "overwrite is 'force'" if afresh else str(found or reasons.for_new(step, bool(journal.exchanges)))
+    )
+    if not afresh:
+        await _repeat_failure(step, journal)
+    if plan.current is not None:
+        return plan.current.add_due(step, reason, journal.latest)
+    answer = await _make(step, journal, reason, _rewind(journal, version, found, afresh))
+    outcome = _made(step, journal, answer)
+    await perform_with_others(step.blobs, lambda: journal.add(_answer_entry(journal, answer)))
+    return outcome
 
 
 async def _named(step: Step, name: str) -> Outcome:
     blobs = step.blobs
-    if step.policy != "force":
-        # The usual rerun needs no claim: a settled record and a file that agree cannot be half-written.
+    if _worth_a_look(step):
         version = await perform(blobs, _settled_version, step, name)
         if version is not None and isinstance(found := await _recall(step, version), Outcome):
             return found
-    async with Claim(blobs, name):
-        slot, newer = await perform(blobs, _open_slot, step, name)
+    claim = Claim(blobs, name)
+    try:
+        slot, newer = await claim.take_and(_open_slot, step, name)
         try:
             return await _resolve(step, slot, newer)
-        except ArtifactExistsError as error:
-            if plan.current is None:
-                raise
-            return plan.current.add_blocked(step, str(error))
+        finally:
+            step.catch_up(slot.journal)
+    except ArtifactExistsError as error:
+        if plan.current is None:
+            raise
+        return plan.current.add_blocked(step, str(error))
+    finally:
+        await claim.release()
 
 
 def _settled_version(step: Step, name: str) -> Version | None:
+    """A settled record and a file that agree cannot be half-written."""
     slot = Slot(step.blobs, name, step.fingerprint)
     latest = slot.journal.latest
     if latest is None or latest.edited:
@@ -181,7 +209,7 @@ async def _resolve(step: Step, slot: Slot, newer: str | None) -> Outcome:
         return plan.current.add_due(step, reason, origin and origin.version)
     answer = await _make(step, journal, reason, _rewind(journal, version, found, afresh))
     outcome = _made(step, journal, answer)
-    await perform(step.blobs, _publish, step, slot, answer)
+    await perform_with_others(step.blobs, _publish, step, slot, answer)
     return outcome
 
 
@@ -254,11 +282,11 @@ async def _make(step: Step, journal: Journal, reason: str, rewind: list[Entry]) 
     if not journal.exchanges and not rewind:
         step.check_ready()
     if journal.request is None:  # also proves that the store can be written, before anything is paid
-        await perform(step.blobs, lambda: journal.add(step.request()))
+        await perform_with_others(step.blobs, lambda: journal.add(step.request()))
     elif rewind and not step.begun:
         await step.record(journal, *rewind)
     if not step.begun:
-        step.log("step", journal, reason=reason)
+        step.log("step", journal, with_next=True, reason=reason)
     step.begun = True
     if progress.shown():
         progress.step_started(step, reason)
@@ -272,7 +300,6 @@ async def _make(step: Step, journal: Journal, reason: str, rewind: list[Entry]) 
     finally:
         if step.clean_up is not None:
             step.clean_up()
-        step.spec.env.root.run_log.catch_up(step.blobs)
 
 
 def _made(step: Step, journal: Journal, answer: Answer) -> Outcome:

@@ -25,7 +25,7 @@ from ..errors import (
 from ..runtime import after_fork, in_caller, spawn
 from ..store.rehearsal import AnswerUnknown
 from ..text import count
-from . import progress, scope
+from . import collector, progress, scope
 from .scope import DuplicateNameError, Ledger, Scope
 
 Work = Callable[[], Awaitable[Any]]
@@ -90,6 +90,8 @@ class Job:
                 feeding = not self._exhausted and self._stop is None
                 if feeding and len(self._ready) < self._concurrency:
                     self._ready.extend(await in_caller(self._pull))
+                    if self._pulled >= _PULL_ITEMS and not self._abandoned:
+                        collector.relax(self)
                     for _ in range(min(len(self._ready), self._concurrency - len(self._workers))):
                         self._workers[spawn(self._work())] = None
                 elif not self._done and not self._workers:
@@ -119,6 +121,7 @@ class Job:
     def abandon(self) -> None:
         """Start no more items. Calls in flight are paid for, so they are left to finish and be stored."""
         self._abandoned = True
+        collector.restore(self)
         if self._bar is not None:
             self._bar.close()
 

@@ -26,7 +26,7 @@ class Gate:
 
     def __init__(self) -> None:
         self.concurrency = self.rpm = self.tpm = _UNLIMITED
-        self.in_flight = self.successes = 0
+        self.in_flight = self.successes = self._waiting = 0
         self._window = _UNLIMITED  # the concurrency that the provider's 429s have left us
         self._paused_until = self._slowed_at = self._next_request = self._next_tokens = 0.0
         self._queue = asyncio.Lock()
@@ -39,16 +39,24 @@ class Gate:
         return self.in_flight + 1 > min(self.concurrency, self._window)
 
     async def enter(self, tokens: int) -> None:
-        async with self._queue:
-            while (delay := self._delay()) > 0 or self._full():
-                self._changed.clear()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(delay if delay > 0 else None):
-                        await self._changed.wait()
-            now = monotonic()
-            self.in_flight += 1
-            self._next_request = now + 60 / self.rpm
-            self._next_tokens = now + 60 * tokens / self.tpm
+        if self._waiting or self._delay() > 0 or self._full():
+            await self._wait_in_line()
+        now = monotonic()
+        self.in_flight += 1
+        self._next_request = now + 60 / self.rpm
+        self._next_tokens = now + 60 * tokens / self.tpm
+
+    async def _wait_in_line(self) -> None:
+        self._waiting += 1
+        try:
+            async with self._queue:
+                while (delay := self._delay()) > 0 or self._full():
+                    self._changed.clear()
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(delay if delay > 0 else None):
+                            await self._changed.wait()
+        finally:
+            self._waiting -= 1
 
     def leave(self, extra_tokens: int | None) -> None:
         """`extra_tokens` is what a call that succeeded used beyond its estimate."""
@@ -57,7 +65,8 @@ class Gate:
             self.successes += 1
             self._window += _RECOVERY_PER_SUCCESS
             self._next_tokens += 60 * extra_tokens / self.tpm
-        self._changed.set()
+        if self._waiting:
+            self._changed.set()
 
     def hold(self, seconds: float) -> None:
         self._paused_until = max(self._paused_until, monotonic() + seconds)

@@ -84,7 +84,7 @@ class _SingleCall(Step, calls.Call):
         return {"summary": self.summary(), "prompt": [self.source.stash(self.blobs)]}
 
     def check_ready(self) -> None:
-        calls.check_ready(self, self.endpoints, self)
+        calls.check_ready(self, self.endpoints, lambda: self)
 
     def estimate(self, output_tokens: int | None) -> float | None:
         return self.cost(self.endpoints[0], {}, Usage(self.prompt_tokens()[0]))

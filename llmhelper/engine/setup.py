@@ -55,6 +55,7 @@ class Setup:
         goal: Goal,
     ) -> None:
         self.endpoints, self.options, self.tools, self.goal = endpoints, options, tools, goal
+        self.endpoint_named = {endpoint.name: endpoint for endpoint in reversed(endpoints)}
         self.output = Output(shape, format, suffix, parser)
         instruction = self.output.instruction if goal == "answer" else _CALL_A_TOOL
         if tools is not None and goal == "answer" and instruction:
@@ -70,6 +71,7 @@ class Setup:
         }
         self.facets = {name: value for name, value in facets.items() if value}
         self.binding = records.digest(to_json([facets["model"], self.system.digest, facets["tools"]]))
+        self.judged_at_once = tools is None and parser is None and (shape is None or shape.quick)
         self.schema_refused: set[Endpoint] = set()
         self._fields: dict[tuple[Endpoint, bool], dict[str, Any]] = {}
         self._recorded: Part | None = None

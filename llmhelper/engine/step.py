@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pydantic_core import to_json
@@ -13,7 +13,7 @@ from ..config import Config
 from ..errors import Rejected
 from ..runtime import WouldBlockError, in_thread
 from ..store import records
-from ..store.access import perform
+from ..store.access import perform_with_others
 from ..store.blobs import Blobs
 from ..store.journal import Exchange, Journal, Version
 from ..store.policy import Policy
@@ -74,6 +74,7 @@ class Step(ABC):
     """Whether it was deferred after it had begun to be made."""
 
     price_factor = 1.0
+    traced = False
 
     by_default = False
     """Whether its model is the embedded one only because nothing was configured."""
@@ -84,6 +85,7 @@ class Step(ABC):
         self.name = spec.name and spec.env.prefix + spec.name
         self.policy: Policy = policy_for(spec, config)
         self.blobs: Blobs = spec.env.blobs
+        self.run_log = spec.env.root.run_log
         self.ticket: Ticket | None = None
         self.clean_up: Callable[[], None] | None = None
 
@@ -128,12 +130,25 @@ class Step(ABC):
             entry["inputs"] = self.inputs()
         return entry | self.describe() if self.blobs.keeps else entry
 
-    async def record(self, journal: Journal, *entries: Entry) -> None:
-        await perform(self.blobs, journal.add, *entries)
+    def record(self, journal: Journal, *entries: Entry) -> Awaitable[None]:
+        return perform_with_others(self.blobs, self._record, journal, entries)
 
-    def log(self, kind: str, journal: Journal, **fields: Any) -> None:
+    async def record_reply(self, journal: Journal, entry: Entry) -> None:
+        await self.record(journal, entry)
+
+    def _record(self, journal: Journal, entries: tuple[Entry, ...]) -> None:
+        journal.add(*entries)
+        self.run_log.catch_up(self.blobs)
+
+    def catch_up(self, journal: Journal) -> None:
+        """Write what has been waiting for a write to go with. On a remote store, nothing does."""
+        journal.flush()
+        self.run_log.catch_up(self.blobs)
+
+    def log(self, kind: str, journal: Journal, with_next: bool = False, **fields: Any) -> None:
+        """`with_next` lets the line wait until something is recorded or logged, which saves a write."""
         entry = {"kind": kind, "time": time.time(), "name": self.name, "record": journal.key, **fields}
-        self.spec.env.root.run_log.add(self.blobs, entry, with_next=kind == "step")
+        self.run_log.add(self.blobs, entry, with_next)
 
     async def check(self, validation: Callable[..., T], *args: Any) -> T:
         """Run users' validators: on the loop, unless they turn out to call a model themselves."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -169,7 +169,7 @@ class ToolRunner:
             scope.current.get().within(f"{journal.key} {place} {len(journal.versions)}")
         )
         try:
-            with tracing.span(f"execute_tool {tool.label}") as span:
+            with tracing.span(f"execute_tool {tool.label}") if step.traced else nullcontext() as span:
                 outcome = await self._invoke(tool, args, kwargs)
                 if span:
                     call = reply_in(journal.exchanges[-1]).calls[place["call"]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,7 +17,6 @@ from ..providers.usage import Usage
 from ..redaction import scrub
 from ..store.records import Entry
 
-_NO_SPAN = nullcontext()
 _PROVIDERS = {"azure": "azure.ai.openai", "google": "gcp.gemini", "gemini": "gcp.gemini", "xai": "x_ai"}
 _REQUEST_FIELDS = (
     "temperature",
@@ -30,18 +29,18 @@ _REQUEST_FIELDS = (
 )
 
 
-def span(name: str, client: bool = False) -> AbstractContextManager[Any]:
-    """Gives the span, or None. Nothing is imported: a program with a tracer has done that itself."""
+def wanted() -> bool:
+    """Nothing is imported: a program with a tracer has done that itself."""
     trace = sys.modules.get("opentelemetry.trace")
     if trace is None or not hasattr(trace, "get_tracer_provider"):
-        return _NO_SPAN
-    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider):
-        return _NO_SPAN
-    return _recording(trace, name, client)
+        return False
+    return type(trace.get_tracer_provider()) not in (trace.ProxyTracerProvider, trace.NoOpTracerProvider)
 
 
 @contextmanager
-def _recording(trace: Any, name: str, client: bool) -> Iterator[Any]:
+def span(name: str, client: bool = False) -> Iterator[Any]:
+    """Only if tracing is `wanted`."""
+    trace = sys.modules["opentelemetry.trace"]
     kind = trace.SpanKind.CLIENT if client else trace.SpanKind.INTERNAL
     # An error's message can quote the prompt, so only its type is recorded.
     with trace.get_tracer("llmhelper").start_as_current_span(
@@ -61,8 +60,8 @@ def fail(current: Any, kind: str) -> None:
 
 def describe(current: Any, facts: Mapping[str, Any], content: Mapping[str, Any] | None = None) -> None:
     current.set_attributes({name: value for name, value in facts.items() if value is not None})
-    wanted = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "").lower()
-    if content and wanted in ("true", "span_only", "span_and_event"):
+    capture = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "").lower()
+    if content and capture in ("true", "span_only", "span_and_event"):
         current.set_attributes({name: scrub(to_json(value).decode()) for name, value in content.items()})
 
 

@@ -21,7 +21,7 @@ def unusable(step: ChatStep, journal: Journal, reply: Reply) -> LLMHelperError |
     entry = journal.exchanges[-1].reply
     if refusal := reply.refusal:
         return RefusalError(f"{entry['model']} declined: {shorten(refusal, 400)}")
-    endpoint = next((e for e in step.setup.endpoints if e.name == entry["model"]), step.setup.endpoints[0])
+    endpoint = step.setup.endpoint_named.get(entry["model"], step.setup.endpoints[0])
     if reply.truncated:
         limit = step.spec.options.over(endpoint.model).get("max_tokens")
         return TruncatedError(
@@ -36,7 +36,7 @@ def unusable(step: ChatStep, journal: Journal, reply: Reply) -> LLMHelperError |
 
 def _cut_prompt(step: ChatStep, journal: Journal, endpoint: Endpoint) -> TruncatedError | None:
     """Ollama drops the start of a prompt that is too long, and says so only by its count of tokens."""
-    size = sum(len(part.data) for part in (step.setup.system, *step.spec.prompt))
+    size = sum([len(part.data) for part in step.spec.prompt], len(step.setup.system.data))
     if size < 2 * _FEWEST_WORDS_CHECKED and step.spec.history is None and len(journal.exchanges) == 1:
         return None
     read, call = (

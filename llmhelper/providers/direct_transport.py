@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from base64 import b64encode
 from collections.abc import AsyncGenerator
-from contextlib import AbstractAsyncContextManager
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -12,18 +12,22 @@ from pydantic_core import from_json, to_json
 
 from ..errors import ProviderError
 from ..redaction import remember, scrub
-from ..text import shorten
+from ..text import quick_json, shorten
 from . import failures, http
+from .endpoint import Endpoint
 from .events import EventReader
 from .transports import MAX_REPLY_BYTES, Request, Transport
 
 
 class DirectTransport(Transport):
     async def send(self, request: Request) -> dict[str, Any]:
-        return _parse(request, await _fetch(request, "chat/completions", to_json(request.body)))
+        async with _post(
+            request, "chat/completions", quick_json(request.body), "application/json"
+        ) as response:
+            return _parse(request, await _read(request, response))
 
     async def stream(self, request: Request) -> AsyncGenerator[dict[str, Any]]:
-        body = to_json({**request.body, "stream": True, "stream_options": {"include_usage": True}})
+        body = quick_json({**request.body, "stream": True, "stream_options": {"include_usage": True}})
         async with _post(request, "chat/completions", body, "application/json") as response:
             if "event-stream" not in response.headers.get("content-type", ""):
                 reply = _parse(request, await _read(request, response))
@@ -37,10 +41,10 @@ class DirectTransport(Transport):
                         yield _parse(request, event)
 
     async def embed(self, request: Request) -> dict[str, Any]:
-        return _parse(request, await _fetch(request, "embeddings", to_json(request.body)))
+        return _parse(request, await _fetch(request, "embeddings", quick_json(request.body)))
 
     async def speak(self, request: Request) -> bytes:
-        return await _fetch(request, "audio/speech", to_json(request.body))
+        return await _fetch(request, "audio/speech", quick_json(request.body))
 
     async def transcribe(self, request: Request) -> dict[str, Any]:
         from urllib3 import encode_multipart_formdata
@@ -50,11 +54,15 @@ class DirectTransport(Transport):
         return _parse(request, await _fetch(request, "audio/transcriptions", body, content_type))
 
 
-def _post(request: Request, path: str, body: bytes, kind: str) -> AbstractAsyncContextManager[http.Response]:
-    endpoint = request.endpoint
+def _post(request: Request, path: str, body: bytes, kind: str) -> http.Post:
+    return http.Post(*_address(request.endpoint, request.endpoint.key(), path, kind), body)
+
+
+@lru_cache(maxsize=64)
+def _address(endpoint: Endpoint, key: str | None, path: str, kind: str) -> tuple[str, http.Headers]:
     base, mark, query = (endpoint.url or "").partition("?")
     headers = {"content-type": kind}
-    if key := endpoint.key():
+    if key:
         if endpoint.model.type == "azure":
             headers["api-key"] = key
         else:
@@ -63,7 +71,7 @@ def _post(request: Request, path: str, body: bytes, kind: str) -> AbstractAsyncC
         login = b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}")).decode()
         remember(login)
         headers["authorization"] = f"Basic {login}"
-    return http.post(f"{base}/{path}{mark}{query}", headers | endpoint.model.headers, body)
+    return f"{base}/{path}{mark}{query}", tuple((headers | endpoint.model.headers).items())
 
 
 async def _fetch(request: Request, path: str, body: bytes, kind: str = "application/json") -> bytes:
@@ -71,9 +79,9 @@ async def _fetch(request: Request, path: str, body: bytes, kind: str = "applicat
         return await _read(request, response)
 
 
-async def _read(request: Request, response: http.Response) -> bytes:
-    data = bytearray()
-    length = None if "content-encoding" in response.headers else response.headers.get("content-length")
+async def _read(request: Request, response: http.Post) -> bytes:
+    data, headers = bytearray(), response.headers
+    length = None if headers.get("content-encoding") else headers.get("content-length")
     async for chunk in response.content:
         data += chunk
         if len(data) > MAX_REPLY_BYTES:
@@ -83,7 +91,7 @@ async def _read(request: Request, response: http.Response) -> bytes:
             break  # waiting to be told so costs a trip to another thread
     if response.status >= 300:
         text = data.decode(errors="replace")
-        raise failures.from_response(request.endpoint.name, response.status, response.headers, text)
+        raise failures.from_response(request.endpoint.name, response.status, headers, text)
     return bytes(data)
 
 

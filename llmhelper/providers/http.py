@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
-from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
 import pyqwest
 
@@ -18,32 +17,55 @@ from ..runtime import after_fork
 if TYPE_CHECKING:
     import httpx
 
+Headers = tuple[tuple[str, str], ...]
 _forked = False
 
 
-class Response(NamedTuple):
+class Post:
+    """One request, which `async with` sends. Redirects are not followed: they would take the key along."""
+
+    __slots__ = ("_body", "_close", "_sent", "_url", "content", "headers", "status")
     status: int
     headers: Mapping[str, str]
     content: AsyncIterator[bytes | bytearray | memoryview]
+    _close: Callable[[], Awaitable[object]]
 
+    def __init__(self, url: str, headers: Headers, body: bytes) -> None:
+        self._url, self._sent, self._body = url, headers, body
 
-@asynccontextmanager
-async def post(url: str, headers: dict[str, str], body: bytes) -> AsyncIterator[Response]:
-    """Redirects are not followed, since they would take the key elsewhere."""
-    try:
-        if _forked:
-            async with _client_after_fork().stream("POST", url, headers=headers, content=body) as slow:
-                yield Response(slow.status_code, slow.headers, slow.aiter_bytes())
-        else:
-            request = pyqwest.Request("POST", url, pyqwest.Headers(headers.items()), body)
-            async with await _transport(url.startswith("https")).execute(request) as reply:
-                yield Response(reply.status, reply.headers, reply.content)  # type: ignore[arg-type]
-    except _network_errors() as error:
+    async def __aenter__(self) -> Post:
+        url = self._url
+        try:
+            if _forked:
+                client = _client_after_fork()
+                request = client.build_request("POST", url, headers=self._sent, content=self._body)
+                slow = await client.send(request, stream=True)
+                self.status, self.headers, self.content = slow.status_code, slow.headers, slow.aiter_bytes()
+                self._close = slow.aclose
+            else:
+                sent = pyqwest.Request("POST", url, _prepared(self._sent), self._body)
+                reply = await _transport(url.startswith("https")).execute(sent)
+                self.status, self.headers, self.content = reply.status, reply.headers, reply.content  # type: ignore[assignment]
+                self._close = reply.aclose
+        except _network_errors() as error:
+            raise self._failure(error) from None
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, frames: object) -> None:
+        await self._close()
+        if error is not None and isinstance(error, _network_errors()):
+            raise self._failure(error) from None
+
+    def _failure(self, error: Exception) -> ProviderError:
+        server = origin(self._url)
         # Their text holds the whole URL, where a key may be.
-        reason = str(error).rpartition("): ")[2].replace(url, origin(url)) or type(error).__name__
+        reason = str(error).rpartition("): ")[2].replace(self._url, server) or type(error).__name__
         refused = isinstance(error, ConnectionError) or "Connect" in type(error).__name__
         verb = "Could not reach" if refused else "Lost the connection to"
-        raise ProviderError(f"{verb} {origin(url)}: {reason}.", retryable=True, cut_off=not refused) from None
+        return ProviderError(f"{verb} {server}: {reason}.", retryable=True, cut_off=not refused)
+
+
+_prepared = lru_cache(maxsize=64)(pyqwest.Headers)
 
 
 def _network_errors() -> tuple[type[Exception], ...]:

@@ -41,13 +41,14 @@ class Reply:
             parts = content if isinstance(content, list) else [content]
             content = "".join(map(_text_of, parts))
         thinking = message.get("reasoning_content") or message.get("reasoning") or None
-        if not message.get("tool_calls"):
+        calls = message.get("tool_calls")
+        if not calls and "provider_specific_fields" in message:
             content = content[_commentary_length(message) :]
         if found := _THINK.match(content):
             thinking, content = thinking or found[2].strip(), content[found.end() :]
         self.text: str = content
         self.thinking: str | None = thinking
-        self.calls = [_call(index, call) for index, call in enumerate(message.get("tool_calls") or ())]
+        self.calls = [_call(index, call) for index, call in enumerate(calls)] if calls else []
 
     @property
     def truncated(self) -> bool:

@@ -40,9 +40,11 @@ def spending(replies: Sequence[Mapping[str, Any]]) -> Spending:
 
 def _count(counts: Any, name: str) -> int:
     """A reply is not thrown away over the way that a server writes its counts."""
+    if not isinstance(counts, dict) or not (given := counts.get(name)):
+        return 0
     try:
-        return max(int(counts[name]), 0)
-    except (LookupError, TypeError, ValueError):
+        return max(int(given), 0)
+    except (TypeError, ValueError, OverflowError):
         return 0
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import sys
+from collections import defaultdict, deque
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,6 +17,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _OVERLAPPING_REQUESTS = 64
+_CROWD = 4
+_GROUP = 32
+
+_claims: set[Claim] = set()
+_Work = tuple[asyncio.Future[Any], Callable[..., Any], tuple[Any, ...]]
+_due: defaultdict[str, deque[_Work]] = defaultdict(deque)
 
 
 async def perform(blobs: Blobs, operation: Callable[..., T], *args: Any) -> T:
@@ -29,31 +37,86 @@ async def perform(blobs: Blobs, operation: Callable[..., T], *args: Any) -> T:
         raise
 
 
-class Claim:
-    """Holds a claim for the length of an `async with` block, waiting for it first."""
+def crowded(blobs: Blobs) -> bool:
+    """Whether this is a local store, and several steps are being made."""
+    return len(_claims) >= _CROWD and blobs.keeps and not blobs.remote
 
-    __slots__ = ("_blobs", "_held", "_key")
+
+async def perform_with_others(blobs: Blobs, operation: Callable[..., T], *args: Any) -> T:
+    """As `perform`, but beside the store work that other steps ask for in this turn of the loop.
+
+    Going back and forth between the file system and the engine keeps both out of the processor's caches.
+    Work that has been asked for is done even if its step is cancelled.
+    """
+    if not crowded(blobs):
+        return await perform(blobs, operation, *args)
+    done: asyncio.Future[T] = asyncio.Future()
+    if not _due:
+        done.get_loop().call_soon(_catch_up)
+    _due[operation.__name__].append((done, operation, args))
+    try:
+        return await done
+    except asyncio.CancelledError:
+        _catch_up(sys.maxsize)
+        raise
+
+
+def _catch_up(most: int = _GROUP) -> None:
+    """A group of each kind, so that the first steps of a crowd send their requests before the last begin."""
+    for kind, due in list(_due.items()):
+        for _ in range(min(len(due), most)):
+            done, operation, args = due.popleft()
+            try:
+                result = operation(*args)
+            except BaseException as error:
+                if not done.cancelled():
+                    done.set_exception(error)
+            else:
+                if not done.cancelled():
+                    done.set_result(result)
+        if not due:
+            del _due[kind]
+    if _due:
+        asyncio.get_running_loop().call_soon(_catch_up)
+
+
+class Claim:
+    """The sole right to work on a key. `async with` waits for it and gives it up."""
+
+    __slots__ = ("_blobs", "_key")
 
     def __init__(self, blobs: Blobs, key: str) -> None:
-        self._blobs, self._key, self._held = blobs, key, False
+        self._blobs, self._key = blobs, key
 
-    def _take(self) -> bool:
-        self._held = self._blobs.claim(self._key)
-        return self._held
+    def _take(self, operation: Callable[..., T], args: tuple[Any, ...]) -> tuple[T] | None:
+        if not self._blobs.claim(self._key):
+            return None
+        _claims.add(self)
+        return (operation(*args),)
+
+    async def take_and(self, operation: Callable[..., T], *args: Any) -> T:
+        """Wait for the claim, and run store work under it. Whatever happens, `release` has to follow."""
+        pause = 0.002
+        done: tuple[T] | None
+        while not (done := await perform_with_others(self._blobs, self._take, operation, args)):
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 1.0 if self._blobs.remote else 0.1)
+        return done[0]
+
+    async def release(self) -> None:
+        if self in _claims:
+            _claims.remove(self)
+            await perform(self._blobs, self._blobs.release, self._key)
 
     async def __aenter__(self) -> None:
-        pause = 0.002
         try:
-            while not await perform(self._blobs, self._take):
-                await asyncio.sleep(pause)
-                pause = min(pause * 1.5, 1.0 if self._blobs.remote else 0.1)
-        except asyncio.CancelledError:
-            await self.__aexit__()
+            await self.take_and(tuple)
+        except BaseException:
+            await self.release()
             raise
 
     async def __aexit__(self, *_: object) -> None:
-        if self._held:
-            await perform(self._blobs, self._blobs.release, self._key)
+        await self.release()
 
 
 @cache
@@ -64,3 +127,5 @@ def _pool() -> ThreadPoolExecutor:
 
 
 after_fork(_pool.cache_clear)
+after_fork(_claims.clear)
+after_fork(_due.clear)

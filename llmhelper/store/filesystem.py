@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
+from zlib import crc32
 
 from ..errors import InputError, StoreError
 from . import locks
@@ -19,6 +20,7 @@ from .names import RECORDS
 _BINARY = getattr(os, "O_BINARY", 0)
 _IN_RECORDS = f"{RECORDS}/"
 _TOKEN = os.urandom(4).hex()  # process ids repeat between the machines that share a store
+_LOCK_FILES = 8
 _serial = itertools.count()
 
 
@@ -34,7 +36,7 @@ class FileSystemEnvironment(Environment):
         if self.path.is_file():
             raise InputError(f"{self._given} is a file, and a store has to be a folder.")
         self._base = os.path.join(self.path, "")
-        self._lock_file = f"{self._base}{_IN_RECORDS}lock"
+        self._locks = f"{self._base}{_IN_RECORDS}locks"
 
     @property
     def folder(self) -> Path:
@@ -105,8 +107,7 @@ class FileSystemEnvironment(Environment):
         try:
             file = os.open(path, flags, 0o666)
         except FileNotFoundError:
-            self._make_records_folder()
-            os.makedirs(os.path.dirname(path), exist_ok=True)
+            self._make_folder(os.path.dirname(path))
             file = os.open(path, flags, 0o666)
         try:
             written = os.write(file, data)
@@ -115,10 +116,19 @@ class FileSystemEnvironment(Environment):
         finally:
             os.close(file)
 
+    def _make_folder(self, folder: str) -> None:
+        try:
+            os.mkdir(folder)
+        except FileExistsError:
+            pass
+        except FileNotFoundError:
+            self._make_records_folder()
+            os.makedirs(folder, exist_ok=True)
+
     def _make_records_folder(self) -> None:
         with suppress(FileExistsError):
             os.makedirs(self._base + RECORDS)
-            self._write(f"{self._base}{_IN_RECORDS}.gitignore", os.O_TRUNC, b"lock\ntmp/\n")
+            self._write(f"{self._base}{_IN_RECORDS}.gitignore", os.O_TRUNC, b"locks/\ntmp/\n")
 
     def delete_blob(self, key: str) -> None:
         try:
@@ -145,21 +155,25 @@ class FileSystemEnvironment(Environment):
     def claim(self, key: str) -> bool:
         try:
             try:
-                return locks.claim(self._lock_file, key)
+                return locks.claim(self._lock_file(key), key)
             except FileNotFoundError:
-                self._make_records_folder()
-                return locks.claim(self._lock_file, key)
+                self._make_folder(self._locks)
+                return locks.claim(self._lock_file(key), key)
         except OSError as error:
             if self._read_only():
                 return True  # replaying needs no claim, and new work fails at its first write
-            raise self._failed("lock", f"{_IN_RECORDS}lock", error) from None
+            raise self._failed("lock", f"{_IN_RECORDS}locks", error) from None
+
+    def _lock_file(self, key: str) -> str:
+        """One of several, because the system goes through all of a file's locks to set one."""
+        return f"{self._locks}/{crc32(key.encode()) % _LOCK_FILES}"
 
     def _read_only(self) -> bool:
         records = self._base + RECORDS
         return not os.access(records if os.path.exists(records) else self._base, os.W_OK)
 
     def release(self, key: str) -> None:
-        locks.release(self._lock_file, key)
+        locks.release(self._lock_file(key), key)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._given!r})"

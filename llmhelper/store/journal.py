@@ -14,6 +14,8 @@ from . import records
 from .blobs import Blobs
 from .records import Entry
 
+_NO_CALLS: frozenset[int] = frozenset()
+
 
 class Exchange:
     """One reply, and what became of it."""
@@ -23,7 +25,7 @@ class Exchange:
     def __init__(self, reply: Entry) -> None:
         self.reply = reply
         self.rejection: str | None = None
-        self.started: set[int] = set()
+        self.started: frozenset[int] = _NO_CALLS
         self.results: dict[int, Entry] = {}
 
     def without(self, calls: list[int]) -> Exchange:
@@ -61,6 +63,7 @@ class Journal:
         self.publication: Entry | None = None
         self.published = False
         self._lock = threading.Lock()
+        self._held: tuple[Entry, ...] = ()
         data = blobs.read_blob(key)
         self.exists = data is not None
         self._torn = not (data or b"\n").endswith(b"\n")
@@ -73,19 +76,29 @@ class Journal:
     def add(self, *entries: Entry) -> None:
         with self._lock:
             if self.blobs.keeps:
-                data = b"\n" * self._torn + records.encode(entries)
-                self._torn = True  # in case this write fails halfway
+                data = b"\n" * self._torn + records.encode(self._held + entries)
+                self._held, self._torn = (), True  # in case this write fails halfway
                 self.blobs.append_blob(self.key, data)
                 self._torn = False
             self.entries += entries
             for entry in entries:
                 self._apply(entry)
 
+    def hold(self, entry: Entry) -> None:
+        """Add an entry that is written with the next, or by `flush`. One of them has to follow at once."""
+        self._held += (entry,)
+        self.entries.append(entry)
+        self._apply(entry)
+
+    def flush(self) -> None:
+        if self._held:
+            self.add()
+
     def replace_publication(self, entry: Entry) -> None:
         """Only the newest publication matters, so a name that is rewritten often stays quick to open."""
         entries = [kept for kept in self.entries if kept["kind"] not in ("publish", "published")]
         self.blobs.write_blob(self.key, records.encode([*entries, entry]))
-        self.entries, self._torn = [*entries, entry], False
+        self.entries, self._held, self._torn = [*entries, entry], (), False
         self._apply(entry)
 
     def next_number(self) -> int:
@@ -120,9 +133,9 @@ class Journal:
                 while self.exchanges and self.exchanges[-1].rejection is not None:
                     self.exchanges.pop()
             case "tool_started":
-                self.exchanges[entry["turn"]].started.add(entry["call"])
+                self.exchanges[entry["turn"]].started |= {entry["call"]}
             case "tool_withdrawn":
-                self.exchanges[entry["turn"]].started.discard(entry["call"])
+                self.exchanges[entry["turn"]].started -= {entry["call"]}
             case "tool_result":
                 self.exchanges[entry["turn"]].results[entry["call"]] = entry
             case "rewind":

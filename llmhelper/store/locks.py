@@ -28,21 +28,17 @@ else:
 
 
 # One descriptor for each lock file, because closing any of them would drop all of the process's locks.
-_open: dict[str, tuple[int, set[int]]] = {}
+_open: dict[str, tuple[int, dict[str, int]]] = {}
 _guard = threading.Lock()
 
 
-def _offset(key: str) -> int:
-    return int.from_bytes(blake2b(key.encode(), digest_size=7).digest())
-
-
 def claim(path: str, key: str) -> bool:
-    offset = _offset(key)
+    offset = int.from_bytes(blake2b(key.encode(), digest_size=7).digest())
     with _guard:
         if path not in _open:
-            _open[path] = os.open(path, os.O_RDWR | os.O_CREAT, 0o666), set()
+            _open[path] = os.open(path, os.O_RDWR | os.O_CREAT, 0o666), {}
         file, held = _open[path]
-        if offset in held:
+        if key in held:
             return False
         try:
             _lock(file, offset, True)
@@ -51,16 +47,15 @@ def claim(path: str, key: str) -> bool:
             if error.errno in (errno.EACCES, errno.EAGAIN):
                 return False
             raise
-        held.add(offset)
+        held[key] = offset
         return True
 
 
 def release(path: str, key: str) -> None:
-    offset = _offset(key)
     with _guard:
-        if path in _open and offset in _open[path][1]:
-            _open[path][1].remove(offset)
-            _lock(_open[path][0], offset, False)
+        if path in _open and key in _open[path][1]:
+            file, held = _open[path]
+            _lock(file, held.pop(key), False)
             _close_if_idle(path)
 
 

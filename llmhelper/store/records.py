@@ -11,6 +11,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from ..errors import StoreError
+from ..text import quick_json
 from .blobs import Blobs
 from .names import RECORDS
 
@@ -56,7 +57,8 @@ def object_key(hashed: str) -> str:
 
 
 def encode(entries: Iterable[Entry]) -> bytes:
-    return b"".join([to_json(entry) + b"\n" for entry in entries])
+    # A tool's value may hold NaN, which has to come back on a rerun.
+    return b"".join([(to_json if "value" in entry else quick_json)(entry) + b"\n" for entry in entries])
 
 
 def parse(key: str, data: bytes) -> list[Entry]:

@@ -1,0 +1,172 @@
+"""What saves time on the path of a row changes nothing that a user can see."""
+
+import asyncio
+import dataclasses
+import gc
+import itertools
+import math
+import time
+from typing import Annotated
+
+import pytest
+from pydantic import AfterValidator, BaseModel, field_validator
+from server import last_text
+from support import run_log
+
+from llmhelper import ArtifactExistsError, FileSystemEnvironment, LLMHelper, MapError, StoreError
+from llmhelper.engine.time_limit import TimeLimit
+from llmhelper.runtime import run_sync
+from llmhelper.store import access
+from llmhelper.testing import ScriptedModel, calls
+
+
+def replies_in(store):
+    return sum(path.read_bytes().count(b'"kind":"reply"') for path in store.glob(".llmhelper/*named/*/*"))
+
+
+def named(llm, item):
+    return llm.prompt(str(item)).output_file(f"{item}.txt")
+
+
+@pytest.mark.parametrize("kind", ["field", "annotated", "post_init", "init", "dataclass", "parser"])
+def test_a_reply_is_on_disk_before_the_users_code_sees_it(llm, server, store, kind):
+    seen = []
+
+    def look(value=None):
+        seen.append(replies_in(store))
+        return value
+
+    class Field(BaseModel):
+        n: int
+        check = field_validator("n")(look)
+
+    class PostInit(BaseModel):
+        n: int
+
+        def model_post_init(self, context):
+            look()
+
+    class Init(BaseModel):
+        n: int
+
+        def __init__(self, **fields):
+            super().__init__(**look(fields))
+
+    @dataclasses.dataclass
+    class Data:
+        n: int
+
+        def __post_init__(self):
+            look()
+
+    server.say({"n": 1})
+    llm = llm.prompt("Go").output_file("a.json")
+    if kind == "parser":
+        llm.parser(look).run()
+    else:
+        annotated = dict[str, Annotated[int, AfterValidator(look)]]
+        schemas = {"field": Field, "annotated": annotated, "post_init": PostInit, "init": Init}
+        llm.generate(schemas.get(kind, Data))
+    assert seen == [1]
+
+
+def test_a_reply_is_kept_when_it_cannot_be_published(store):
+    def answer(body):
+        (store / "a.txt").write_text("mine")
+        return "paid for"
+
+    model = ScriptedModel(answer)
+    llm = LLMHelper(FileSystemEnvironment(store)).model(model).prompt("Go").output_file("a.txt")
+    with pytest.raises(ArtifactExistsError, match="while the step was running"):
+        llm.run()
+    assert len(run_log(store, "attempt")) == 1
+    (store / "a.txt").unlink()
+    assert (llm.run().output, len(model.requests)) == ("paid for", 1)
+
+
+def test_one_failed_write_in_a_crowd_loses_no_other(server, store):
+    class Picky(FileSystemEnvironment):
+        def write_blob(self, key, data):
+            if key == "7.txt":
+                raise StoreError("No room.")
+            super().write_blob(key, data)
+
+    server.answer = last_text
+    with pytest.raises(MapError) as raised:
+        LLMHelper(Picky(store)).model(server.model()).map(range(100), named, concurrency=100).run()
+    assert [failure.position for failure in raised.value.failures] == [7]
+    again = LLMHelper(FileSystemEnvironment(store)).model(server.model()).map(range(100), named).run()
+    assert [result.output for result in again] == list(map(str, range(100)))
+    assert len(server.requests) == len(run_log(store, "attempt")) == 100
+
+
+@pytest.mark.parametrize("turns", range(1, 16))
+def test_cancelling_a_crowd_at_any_turn_loses_no_reply_and_leaves_no_claim(store, turns):
+    numbers = itertools.count()
+    model = ScriptedModel(lambda body: str(next(numbers)))
+    llm = LLMHelper(FileSystemEnvironment(store)).model(model)
+
+    async def start_and_cancel():
+        tasks = [asyncio.create_task(named(llm, item).arun()) for item in range(80)]
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+    run_sync(start_and_cancel())
+    assert not access._claims and not access._due
+    logged = len(run_log(store, "attempt"))
+    assert replies_in(store) == logged
+    assert sum(result.reused for result in llm.map(range(80), named).run()) == logged
+
+
+def test_time_limits_end_in_their_own_order_and_let_other_cancellations_pass():
+    async def wait(limit, seconds):
+        try:
+            with TimeLimit(limit):
+                await asyncio.sleep(seconds)
+        except TimeoutError:
+            await asyncio.sleep(0)  # the task can go on
+            return time.monotonic()
+
+    async def race():
+        started = time.monotonic()
+        waits = [asyncio.create_task(wait(*pair)) for pair in [(600, 0.05), (0.2, 60), (0.1, 60), (600, 60)]]
+        in_time, second, first = await asyncio.gather(*waits[:3])
+        assert in_time is None and started + 0.1 <= first <= second and started + 0.2 <= second
+        waits[3].cancel()
+        await asyncio.wait(waits)
+        assert waits[3].cancelled()
+
+    run_sync(race())
+
+
+def test_a_tools_nan_comes_back_on_a_rerun(store):
+    def mean() -> list[float]:
+        """The mean of nothing."""
+        return [math.nan, -math.inf]
+
+    model = ScriptedModel([calls(("mean", {}))])
+    for reused in (False, True):
+        result = LLMHelper(FileSystemEnvironment(store)).model(model).prompt("Go").use_tools([mean])
+        assert (result.reused, repr(result.output)) == (reused, "[[nan, -inf]]")
+
+
+@pytest.mark.parametrize("ending", ["whole", "early", "failure"])
+def test_the_collector_is_left_as_it_was_found(ending):
+    before, during = gc.get_threshold(), []
+
+    def build(llm, item):
+        during.append(gc.get_threshold())
+        return llm.prompt(str(item)) if ending != "failure" or item < 299 else None
+
+    job = LLMHelper().model(ScriptedModel(last_text)).map(range(300), build)
+    if ending == "early":
+        list(itertools.islice(job.as_completed(), 280))
+    elif ending == "failure":
+        with pytest.raises(MapError):
+            job.run()
+    else:
+        job.run()
+    assert during[-1][0] > before[0] and gc.get_threshold() == before
