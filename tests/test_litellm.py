@@ -6,7 +6,8 @@ import pytest
 from pydantic import BaseModel, Field
 from server import Pieces, Raw, failed
 
-from llmhelper import ConfigError, Model, ProviderError, RefusalError, TruncatedError, Usage
+from llmhelper import ConfigError, LLMHelper, Model, ProviderError, RefusalError, TruncatedError, Usage
+from llmhelper.providers import litellm_transport
 
 
 class Number(BaseModel):
@@ -225,3 +226,57 @@ def test_azure_finds_the_responses_api_from_either_url(llm, server, monkeypatch,
     model = Model("azure", "gpt-5.5-pro", url=server.origin + path, apiKey="azure-key-1")
     llm.model(model).prompt("Go").run()
     assert server.paths == ["/openai/v1/responses"]
+
+
+def add(a: int, b: int = 1) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+PNG = bytes.fromhex("89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489")
+OPENINGS = {
+    "text": lambda llm: llm.prompt("Go").run(),
+    "system and schema": lambda llm: llm.system("Be brief.").prompt("Go").generate(Number),
+    "options": lambda llm: llm.options(max_tokens=99, stop="END").prompt("Go").run(),
+    "sampling": lambda llm: llm.options(temperature=0.5, top_k=3).prompt("Go").run(),
+    "effort": lambda llm: llm.options(reasoning="low").prompt("Go").run(),
+    "effort and schema": lambda llm: llm.options(reasoning="high").prompt("Go").generate(Number),
+    "thinking budget": lambda llm: llm.options(reasoning=2000).prompt("Go").run(),
+    "image": lambda llm: llm.image(PNG).prompt("Go").run(),
+    "pdf": lambda llm: llm.file(b"%PDF-1.4\n%%EOF").prompt("Go").run(),
+    "two messages": lambda llm: llm.add_message("user", "First").prompt("Go").run(),
+    "tools": lambda llm: llm.add_tools([add]).prompt("Go").generate(Number),
+    "cache marks": lambda llm: llm.system("word " * 3000).map(["a"], lambda llm, x: llm.prompt(x)).run()[0],
+}
+
+
+@pytest.mark.parametrize("name", ["claude-sonnet-5-5", "claude-haiku-4-5", "claude-not-in-the-table"])
+@pytest.mark.parametrize("opening", OPENINGS)
+def test_the_short_way_to_anthropic_sends_and_reads_what_litellm_would(server, monkeypatch, opening, name):
+    thought = {"type": "thinking", "thinking": "Hm.", "signature": "signed"}
+    server.answer = lambda body: claude(thought, '{"n": 2}', cache_read_input_tokens=7)
+    model = Model("anthropic", name, url=server.origin, apiKey="sk-ant-key", headers={"x-team": "a"})
+
+    def outcome():
+        try:
+            result = OPENINGS[opening](LLMHelper().model(model))
+        except ConfigError as error:
+            return str(error)
+        kept = {name: value for name, value in server.headers[-1].items() if name.startswith(("x-", "anthr"))}
+        return server.paths[-1], kept, server.requests[-1], result.messages, result.usage, result.thinking
+
+    short = outcome()
+    monkeypatch.setattr(litellm_transport, "_opens_with_anthropic", lambda request: False)
+    assert short == outcome()
+
+
+def test_a_first_message_to_anthropic_does_not_go_through_litellms_client(anthropic, server):
+    server.say(claude('{"n": 2}'), claude("Yes."))
+    anthropic.prompt("Go").generate(Number).continue_().prompt("Sure?").run()
+    assert ["litellm" in headers.get("user-agent", "") for headers in server.headers] == [False, True]
+
+
+def test_anthropics_content_filter_is_a_refusal(anthropic, server):
+    server.say(failed(400, "Output blocked by content filtering policy", type="invalid_request_error"))
+    with pytest.raises(RefusalError):
+        anthropic.prompt("Go").run()

@@ -16,6 +16,7 @@ from ..redaction import origin
 from . import failures
 from .endpoint import Endpoint
 from .litellm_transport import TRANSPORT as LITELLM
+from .litellm_transport import anthropic_headers
 from .transports import Request, uses_responses
 
 Answer = dict[str, Any] | ProviderError
@@ -177,7 +178,7 @@ class AnthropicBatches(BatchAPI):
     most_requests, most_bytes = 100_000, 250_000_000
 
     def _headers(self, key: str | None) -> dict[str, str]:
-        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+        return anthropic_headers(key)
 
     async def prepare(self) -> None:
         await LITELLM.prepare(self.endpoint)

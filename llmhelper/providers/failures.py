@@ -17,7 +17,9 @@ _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)|usage_limit_exceeded"
     r"|billing_not_active|credit balance is too low|specified API usage limits|PerDay|limit: 0\b"
 )
-_FILTERED = re.compile(r"\[content_(filter|policy_violation)\]|ContentPolicyViolationError")
+_FILTERED = re.compile(
+    r"\[content_(filter|policy_violation)\]|ContentPolicyViolationError|content filtering policy"
+)
 _WAIT_IN_BODY = re.compile(r'(?:retryDelay\\?"\s*:\s*\\?"|retry_after"\s*:\s*|try again in )([\d.]+)(ms)?')
 _STATUS_OF_CODE = {
     "rate_limit_exceeded": 429,

@@ -9,12 +9,15 @@ import sys
 import warnings
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
+from pydantic_core import from_json, to_json
+
 from ..errors import ConfigError, ProviderError
-from ..redaction import origin, scrub
+from ..redaction import is_credential, origin, scrub
 from ..runtime import in_thread
-from ..text import shorten
+from ..text import quick_json, shorten
 from . import failures
 from .endpoint import Endpoint
 from .reply import BROKEN
@@ -22,6 +25,11 @@ from .transports import Request, Transport, uses_responses
 
 _SCHEMA_FAILED_REASON = "schema_enforcement_failed"
 _SCHEMA_FAILED = re.compile(rf'"stop_reason":\s*"{_SCHEMA_FAILED_REASON}"')
+_COMMON_FIELDS = {
+    *("model", "messages", "response_format", "tools", "tool_choice", "max_tokens", "stop"),
+    *("temperature", "top_p", "top_k", "reasoning_effort", "thinking"),
+}
+_KNOWN_BETA = re.compile(r"(structured-outputs-[\d-]+)?")
 _NO_ANSWER = re.compile("Cannot connect|Server disconnected|Connection (error|reset)|APIConnectionError")
 
 
@@ -33,6 +41,8 @@ class LitellmTransport(Transport):
             self._litellm = await in_thread(_import_litellm)
 
     async def send(self, request: Request) -> dict[str, Any]:
+        if _opens_with_anthropic(request) and (quick := await self._send_opening_to_anthropic(request)):
+            return quick
         seen: list[object] = []
         with _as_provider_errors(request):
             reply = await self._litellm.acompletion(
@@ -62,20 +72,42 @@ class LitellmTransport(Transport):
             yield {"choices": [{"delta": {"refusal": refusal}}]}
 
     def anthropic_request(self, request: Request) -> dict[str, Any]:
-        """The Messages request that `send` would make, for a batch job."""
-        arguments, config = _chat_arguments(request), self._litellm.AnthropicConfig()
+        """The Messages request that litellm would make, for a batch job."""
+        return self._for_anthropic(request, _chat_arguments(request), {})
+
+    def _for_anthropic(
+        self, request: Request, arguments: dict[str, Any], headers: dict[str, str]
+    ) -> dict[str, Any]:
+        """`headers` gains any that the request needs."""
         model, messages = request.model.model, arguments.pop("messages")
-        wanted = {name: arguments[name] for name in request.body if name in arguments and name != "model"}
+        wanted = {name: arguments[name] for name in (*request.body, "output_config") if name in arguments}
+        del wanted["model"]
         with _as_provider_errors(request):
-            params = self._litellm.get_optional_params(model=model, custom_llm_provider="anthropic", **wanted)
-            body: dict[str, Any] = config.transform_request(model, messages, params, {}, {})
+            params = _copy(_anthropic_options(self._litellm, model, to_json(wanted)))
+            config = self._litellm.AnthropicConfig()
+            body: dict[str, Any] = config.transform_request(model, messages, params, {}, headers)
         body.pop("stream", None)
-        if "output_config" in arguments:
-            body["output_config"] = arguments["output_config"]
         return body
 
+    async def _send_opening_to_anthropic(self, request: Request) -> dict[str, Any] | None:
+        """litellm only translates here: sending through it takes five times as long. None if it has to."""
+        from . import http
+        from .receiving import parse_body, read_body
+
+        arguments = _chat_arguments(request)
+        headers = {"content-type": "application/json", **anthropic_headers(arguments["api_key"])}
+        headers |= request.model.headers
+        body = self._for_anthropic(request, arguments, headers)
+        if not _KNOWN_BETA.fullmatch(headers.get("anthropic-beta", "")):  # litellm sifts the others
+            return None
+        url = f"{request.endpoint.url}/v1/messages"
+        async with http.Post(url, tuple(headers.items()), quick_json(body)) as response:
+            message = parse_body(request, await read_body(request, response))
+        with _as_provider_errors(request):
+            return self.anthropic_reply(message)
+
     def anthropic_reply(self, message: dict[str, Any]) -> dict[str, Any]:
-        """The chat completion for a message from a batch job."""
+        """The chat completion for a message that litellm did not fetch itself."""
         import httpx
 
         reply, reason = self._litellm.ModelResponse(), message.get("stop_reason")
@@ -107,6 +139,30 @@ def _import_litellm() -> Any:
     warnings.filterwarnings("ignore", "coroutine .*(Logging|async_success_handler)", RuntimeWarning)
     warnings.filterwarnings("ignore", ".*`ReadOnly` qualifier", UserWarning)
     return litellm
+
+
+def anthropic_headers(key: str | None) -> dict[str, str]:
+    return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+
+
+def _opens_with_anthropic(request: Request) -> bool:
+    """Whether this is a first message to Anthropic, with common options and an ordinary key.
+
+    litellm mends earlier turns in ways that it does not offer apart from sending.
+    """
+    return (
+        request.model.type == "anthropic"
+        and request.body.keys() <= _COMMON_FIELDS
+        and all(message["role"] in ("system", "user") for message in request.body["messages"])
+        and "?" not in (request.endpoint.url or "")
+        and not any(map(is_credential, request.model.headers))
+        and not (request.endpoint.key() or "").startswith("sk-ant-oat")
+    )
+
+
+@lru_cache(maxsize=256)
+def _anthropic_options(litellm: Any, model: str, options: bytes) -> Any:
+    return litellm.get_optional_params(model=model, custom_llm_provider="anthropic", **from_json(options))
 
 
 def _arguments(request: Request) -> dict[str, Any]:
