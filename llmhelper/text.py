@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.json import Encoder
 from pydantic_core import SchemaSerializer, core_schema, to_json, to_jsonable_python
@@ -28,10 +28,12 @@ def decode(data: bytes, source: str) -> str:
     return str(match).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def stable_json(value: Any, indent: int | None = None) -> str:
+def stable_json(
+    value: Any, indent: int | None = None, nan: Literal["constants", "strings"] = "constants"
+) -> str:
     """JSON for anything that pydantic can serialise, the same in every process."""
     try:
-        return to_json(_sort_sets(_ANY.to_python(value)), indent=indent).decode()
+        return to_json(_sort_sets(_ANY.to_python(value)), indent=indent, inf_nan_mode=nan).decode()
     except ValueError as error:
         raise InputError(f"A {type(value).__name__} cannot be written as JSON: {error}") from None
 

@@ -4,7 +4,6 @@ import asyncio
 import dataclasses
 import gc
 import itertools
-import math
 import time
 from typing import Annotated
 
@@ -17,7 +16,7 @@ from llmhelper import ArtifactExistsError, FileSystemEnvironment, LLMHelper, Map
 from llmhelper.engine.time_limit import TimeLimit
 from llmhelper.runtime import run_sync
 from llmhelper.store import access
-from llmhelper.testing import ScriptedModel, calls
+from llmhelper.testing import ScriptedModel
 
 
 def replies_in(store):
@@ -140,17 +139,6 @@ def test_time_limits_end_in_their_own_order_and_let_other_cancellations_pass():
         assert waits[3].cancelled()
 
     run_sync(race())
-
-
-def test_a_tools_nan_comes_back_on_a_rerun(store):
-    def mean() -> list[float]:
-        """The mean of nothing."""
-        return [math.nan, -math.inf]
-
-    model = ScriptedModel([calls(("mean", {}))])
-    for reused in (False, True):
-        result = LLMHelper(FileSystemEnvironment(store)).model(model).prompt("Go").use_tools([mean])
-        assert (result.reused, repr(result.output)) == (reused, "[[nan, -inf]]")
 
 
 @pytest.mark.parametrize("ending", ["whole", "early", "failure"])

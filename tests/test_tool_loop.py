@@ -1,6 +1,7 @@
 import asyncio
 import functools
 import json
+import math
 import threading
 import time
 from pathlib import Path
@@ -15,6 +16,7 @@ from test_litellm import claude, response
 from llmhelper import (
     ArtifactExistsError,
     ConfigError,
+    FileSystemEnvironment,
     InputError,
     LLMHelper,
     Model,
@@ -544,3 +546,20 @@ def test_other_exceptions_go_to_the_model_with_one_warning(llm, server, caplog):
     assert results(server.requests[1])[0] == "Error: NameError: name 'x' is not defined"
     [warning] = caplog.messages
     assert "calculate raised NameError at test_tool_loop.py:" in warning
+
+
+@pytest.mark.parametrize("verb", ["use_tools", "call"])
+def test_a_result_with_nan_is_stored_as_json_and_reused(store, verb):
+    ran = []
+
+    def mean() -> list[float]:
+        """The mean of nothing."""
+        ran.append(1)
+        return [math.nan, -math.inf]
+
+    model = ScriptedModel(calls(("mean", {})))
+    for _ in range(2):
+        llm = LLMHelper(FileSystemEnvironment(store)).model(model).output_file("a.json")
+        output = llm.call(mean).output if verb == "call" else llm.prompt("Go").use_tools([mean]).output[0]
+        assert repr(output) == "[nan, -inf]"
+    assert len(ran) == 1 and '"NaN"' in (store / "a.json").read_text()

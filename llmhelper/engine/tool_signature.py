@@ -72,12 +72,12 @@ class Signature:
         return [valid.pop(name) for name in self._positional if name in valid], valid
 
     def dump(self, result: Any) -> Any:
-        """The result as JSON data."""
+        """The result as JSON data, which has no NaN or infinity: those become text that `load` can read."""
         if isinstance(result, ToolContent):
             return {_CONTENT: result.text, "images": [b64encode(image).decode() for image in result.images]}
         if hasattr(result, "model_dump"):
             result = result.model_dump(by_alias=True, round_trip=True)
-        return from_json(stable_json(result))
+        return from_json(stable_json(result, nan="strings"))
 
     def load(self, data: Any) -> Any:
         """The result as its annotated type. New results come this way too, so a rerun sees no difference."""

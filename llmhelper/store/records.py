@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from ..errors import StoreError
 from ..text import quick_json
@@ -57,8 +57,7 @@ def object_key(hashed: str) -> str:
 
 
 def encode(entries: Iterable[Entry]) -> bytes:
-    # A tool's value may hold NaN, which has to come back on a rerun.
-    return b"".join([(to_json if "value" in entry else quick_json)(entry) + b"\n" for entry in entries])
+    return b"".join([quick_json(entry) + b"\n" for entry in entries])
 
 
 def parse(key: str, data: bytes) -> list[Entry]:
