@@ -30,6 +30,7 @@ class Config:
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
+        self.debug_file = os.environ.get("LLMHELPER_DEBUG")
         self.name = "config.yml" if path is None else str(path)
         data = {} if path is None else read_yaml(path) or {}
         for key in self._mapping(data, "the file"):
@@ -205,7 +206,7 @@ def current_config() -> Config:
         raise ConfigError(f"LLMHELPER_CONFIG names {named}, which does not exist.")
     if stamp is None:
         stamp = _stamp(path := "config.yaml") or _stamp(path := user_config_path())
-    state = (os.getcwd(), path, stamp, _stamp(".env"))
+    state = (os.getcwd(), path, stamp, _stamp(".env"), os.environ.get("LLMHELPER_DEBUG"))
     if _loaded is None or _loaded[0] != state:
         _loaded = state, Config(Path(path) if stamp else None)
     return _loaded[1]

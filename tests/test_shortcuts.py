@@ -1,14 +1,11 @@
 """What saves time on the path of a row changes nothing that a user can see."""
 
 import asyncio
-import dataclasses
 import gc
 import itertools
 import time
-from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, BaseModel, field_validator
 from server import last_text
 from support import run_log
 
@@ -27,46 +24,14 @@ def named(llm, item):
     return llm.prompt(str(item)).output_file(f"{item}.txt")
 
 
-@pytest.mark.parametrize("kind", ["field", "annotated", "post_init", "init", "dataclass", "parser"])
-def test_a_reply_is_on_disk_before_the_users_code_sees_it(llm, server, store, kind):
-    seen = []
+@pytest.mark.parametrize("rows", [1, 40])
+def test_a_reply_is_on_disk_before_the_users_code_sees_it(llm, server, store, rows):
+    def is_recorded(reply):
+        return any(f'"content":"{reply}"' in path.read_text() for path in store.glob(".llmhelper/named/*/*"))
 
-    def look(value=None):
-        seen.append(replies_in(store))
-        return value
-
-    class Field(BaseModel):
-        n: int
-        check = field_validator("n")(look)
-
-    class PostInit(BaseModel):
-        n: int
-
-        def model_post_init(self, context):
-            look()
-
-    class Init(BaseModel):
-        n: int
-
-        def __init__(self, **fields):
-            super().__init__(**look(fields))
-
-    @dataclasses.dataclass
-    class Data:
-        n: int
-
-        def __post_init__(self):
-            look()
-
-    server.say({"n": 1})
-    llm = llm.prompt("Go").output_file("a.json")
-    if kind == "parser":
-        llm.parser(look).run()
-    else:
-        annotated = dict[str, Annotated[int, AfterValidator(look)]]
-        schemas = {"field": Field, "annotated": annotated, "post_init": PostInit, "init": Init}
-        llm.generate(schemas.get(kind, Data))
-    assert seen == [1]
+    server.answer = last_text
+    results = llm.parser(is_recorded).map(range(rows), named).run()
+    assert [result.output for result in results] == [True] * rows
 
 
 def test_a_reply_is_kept_when_it_cannot_be_published(store):

@@ -237,7 +237,7 @@ async def _send(step: Step, call: Call, journal: Journal, transport: Transport, 
             raise ProviderError(message, retryable=True, cut_off=True) from None
     except ProviderError as error:
         seconds = round(time.perf_counter() - started, 4)
-        debug.write(request, seconds, error=str(error))
+        debug.write(step.config.debug_file, request, seconds, error=str(error))
         step.log(
             "attempt", journal, model=endpoint.name, seconds=seconds, status=error.status, error=str(error)
         )
@@ -254,8 +254,8 @@ async def _send(step: Step, call: Call, journal: Journal, transport: Transport, 
     facts = {"model": endpoint.name, "seconds": seconds, "usage": counts, "cost": cost}
     entry = {"kind": "reply", "time": time.time(), **facts, "response": response}
     step.log("attempt", journal, with_next=True, **facts)
-    await step.record_reply(journal, entry)
-    debug.write(request, seconds, response=response)
+    await step.record(journal, entry)
+    debug.write(step.config.debug_file, request, seconds, response=response)
     return entry
 
 

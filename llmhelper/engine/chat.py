@@ -125,13 +125,6 @@ class ChatStep(Step):
                     entry["out_of_turns"] = True
         return super().record(journal, *entries)
 
-    async def record_reply(self, journal: Journal, entry: Entry) -> None:
-        # With no wait and no code of the user's before the verdict on a reply, both go in one write.
-        if self.setup.judged_at_once and self.blobs.keeps and not (self.spec.budgets or self.blobs.remote):
-            journal.hold(entry)
-        else:
-            await self.record(journal, entry)
-
     def _out_of_turns(self, exchanges: list[Exchange]) -> bool:
         if self.setup.tools is None or self.setup.goal != "answer":
             return False

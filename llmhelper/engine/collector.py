@@ -7,17 +7,17 @@ from __future__ import annotations
 
 import gc
 
-_DURING_JOBS = (10_000, 5, 2)
+_DURING_JOBS = 50_000
 _jobs: set[int] = set()
-_usual = gc.get_threshold()
+_usual = 0
 
 
 def relax(job: object) -> None:
     global _usual
     if not _jobs:
-        _usual = gc.get_threshold()
-        if 0 < _usual[0] < _DURING_JOBS[0]:
-            gc.set_threshold(*_DURING_JOBS)
+        _usual = gc.get_threshold()[0]
+        if 0 < _usual < _DURING_JOBS:
+            gc.set_threshold(_DURING_JOBS)
     _jobs.add(id(job))
 
 
@@ -25,5 +25,5 @@ def restore(job: object) -> None:
     """A setting that the program has made in the meantime stays."""
     if id(job) in _jobs:
         _jobs.discard(id(job))
-        if not _jobs and gc.get_threshold()[:2] == _DURING_JOBS[:2]:
-            gc.set_threshold(*_usual)
+        if not _jobs and gc.get_threshold()[0] == _DURING_JOBS:
+            gc.set_threshold(_usual)

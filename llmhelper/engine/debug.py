@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from typing import Any
 
@@ -13,8 +12,7 @@ from ..redaction import scrub
 from . import progress
 
 
-def write(request: Request, seconds: float, **outcome: Any) -> None:
-    path = os.environ.get("LLMHELPER_DEBUG")
+def write(path: str | None, request: Request, seconds: float, **outcome: Any) -> None:
     if not path:
         return
     entry = {"time": time.time(), "model": request.endpoint.name, "seconds": seconds, "request": request.body}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from ..errors import (
     ArtifactExistsError,
@@ -19,7 +20,8 @@ from ..errors import (
 )
 from ..providers.usage import spending
 from ..store import records
-from ..store.access import Claim, crowded, perform, perform_with_others
+from ..store.access import Claim, crowded, perform, perform_stages
+from ..store.blobs import Stages
 from ..store.journal import Journal, Version
 from ..store.policy import wants_file
 from ..store.records import Entry
@@ -86,13 +88,21 @@ async def _unnamed(step: Step) -> Outcome:
             return stored
     claim = Claim(blobs, key)
     try:
-        journal = await claim.take_and(Journal, blobs, key)
-        try:
-            return await _resolve_unnamed(step, journal)
-        finally:
-            step.catch_up(journal)
+        journal = await claim.take(_open_journal(step, key))
+        return await _resolve_unnamed(step, journal)
     finally:
         await claim.release()
+
+
+def _open_journal(step: Step, key: str) -> Stages[Journal]:
+    yield
+    return Journal(step.blobs, key)
+
+
+def _add(journal: Journal, make_entry: Callable[[], Entry]) -> Stages[None]:
+    entry = make_entry()
+    yield
+    journal.add(entry)
 
 
 async def _resolve_unnamed(step: Step, journal: Journal) -> Outcome:
@@ -110,7 +120,7 @@ async def _resolve_unnamed(step: Step, journal: Journal) -> Outcome:
         return plan.current.add_due(step, reason, journal.latest)
     answer = await _make(step, journal, reason, _rewind(journal, version, found, afresh))
     outcome = _made(step, journal, answer)
-    await perform_with_others(step.blobs, lambda: journal.add(_answer_entry(journal, answer)))
+    await perform_stages(step.blobs, _add(journal, partial(_answer_entry, journal, answer)))
     return outcome
 
 
@@ -122,11 +132,8 @@ async def _named(step: Step, name: str) -> Outcome:
             return found
     claim = Claim(blobs, name)
     try:
-        slot, newer = await claim.take_and(_open_slot, step, name)
-        try:
-            return await _resolve(step, slot, newer)
-        finally:
-            step.catch_up(slot.journal)
+        slot, newer = await claim.take(_open_slot(step, name))
+        return await _resolve(step, slot, newer)
     except ArtifactExistsError as error:
         if plan.current is None:
             raise
@@ -146,8 +153,9 @@ def _settled_version(step: Step, name: str) -> Version | None:
     return latest if current and slot.settled and not _newer_input(step, name) else None
 
 
-def _open_slot(step: Step, name: str) -> tuple[Slot, str | None]:
+def _open_slot(step: Step, name: str) -> Stages[tuple[Slot, str | None]]:
     slot = Slot(step.blobs, name, step.fingerprint)
+    yield
     slot.look()
     slot.honour_deletion()
     if slot.state == "clean":
@@ -191,13 +199,13 @@ async def _resolve(step: Step, slot: Slot, newer: str | None) -> Outcome:
         _check_replaceable(step, slot, reasons.why(step, slot))
 
     if version is not None and version.edited:
-        await perform(step.blobs, _publish, step, slot, version)
+        await perform_stages(step.blobs, _publish(step, slot, version))
         return await _take_file(step, version.content, version, True)
     found = await _recall(step, version) if version else None
     if isinstance(found, Outcome):
         assert version is not None
         if not (slot.state == "clean" and origin is not None and origin.version is version):
-            await perform(step.blobs, _publish, step, slot, version)
+            await perform_stages(step.blobs, _publish(step, slot, version))
         return found
 
     reason = str(found or reason or reasons.why(step, slot))
@@ -209,7 +217,7 @@ async def _resolve(step: Step, slot: Slot, newer: str | None) -> Outcome:
         return plan.current.add_due(step, reason, origin and origin.version)
     answer = await _make(step, journal, reason, _rewind(journal, version, found, afresh))
     outcome = _made(step, journal, answer)
-    await perform_with_others(step.blobs, _publish, step, slot, answer)
+    await perform_stages(step.blobs, _publish(step, slot, answer))
     return outcome
 
 
@@ -282,7 +290,7 @@ async def _make(step: Step, journal: Journal, reason: str, rewind: list[Entry]) 
     if not journal.exchanges and not rewind:
         step.check_ready()
     if journal.request is None:  # also proves that the store can be written, before anything is paid
-        await perform_with_others(step.blobs, lambda: journal.add(step.request()))
+        await perform_stages(step.blobs, _add(journal, step.request))
     elif rewind and not step.begun:
         await step.record(journal, *rewind)
     if not step.begun:
@@ -300,6 +308,7 @@ async def _make(step: Step, journal: Journal, reason: str, rewind: list[Entry]) 
     finally:
         if step.clean_up is not None:
             step.clean_up()
+        step.run_log.catch_up(step.blobs)
 
 
 def _made(step: Step, journal: Journal, answer: Answer) -> Outcome:
@@ -315,8 +324,9 @@ def _answer_entry(journal: Journal, answer: Answer) -> Entry:
     return entry | records.pack(journal.blobs, answer.content)
 
 
-def _publish(step: Step, slot: Slot, new: Answer | Version) -> None:
+def _publish(step: Step, slot: Slot, new: Answer | Version) -> Stages[None]:
     slot.look()  # a person may have been at the file while the model was
+    yield
     if slot.touched and slot.data != new.content:
         if step.policy == "fail":
             _check_replaceable(step, slot, "it was written while the step was running")
@@ -324,7 +334,7 @@ def _publish(step: Step, slot: Slot, new: Answer | Version) -> None:
         if plan.current is None:
             progress.notice(f"Replaced your version of {slot.name}. To see it: llmhelper history {slot.name}")
     if isinstance(new, Version):
-        slot.publish(new.content, new.number)
+        yield from slot.publish(new.content, new.number)
     else:
         entry = _answer_entry(slot.journal, new)
-        slot.publish(new.content, entry["version"], entry)
+        yield from slot.publish(new.content, entry["version"], entry)

@@ -71,7 +71,6 @@ class Setup:
         }
         self.facets = {name: value for name, value in facets.items() if value}
         self.binding = records.digest(to_json([facets["model"], self.system.digest, facets["tools"]]))
-        self.judged_at_once = tools is None and parser is None and (shape is None or shape.quick)
         self.schema_refused: set[Endpoint] = set()
         self._fields: dict[tuple[Endpoint, bool], dict[str, Any]] = {}
         self._recorded: Part | None = None

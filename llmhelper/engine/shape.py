@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -16,18 +15,14 @@ from ..store import records
 from ..text import shorten, stable_json
 
 _ERRORS_SHOWN = 20
-_USERS_CODE = re.compile(r"'type': 'function-|'(post|custom)_init': ['T]")
 _KEYWORDS = frozenset(("type", "properties", "items", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"))
 
 
 class Shape:
-    """`wire` is the schema with an object at its root. `validate` takes JSON text.
+    """`wire` is the schema with an object at its root. `validate` takes JSON text."""
 
-    `quick` says that validating runs no code of the user's.
-    """
-
-    def __init__(self, schema: schemas.Schema, validate: Callable[[str | bytes], Any], quick: bool) -> None:
-        self.schema, self.validate, self.quick = schema, validate, quick
+    def __init__(self, schema: schemas.Schema, validate: Callable[[str | bytes], Any]) -> None:
+        self.schema, self.validate = schema, validate
         self.digest = records.digest(to_json(schema))
         self.wire, self.wrapped = schemas.as_object(schema)
 
@@ -66,7 +61,7 @@ def _from_type(kind: Any) -> Shape:
         except ValidationError as error:
             raise rejection(error) from None
 
-    return Shape(schema, validate, quick=not _USERS_CODE.search(repr(adapter.core_schema)))
+    return Shape(schema, validate)
 
 
 @lru_cache(maxsize=512)
@@ -94,7 +89,7 @@ def _from_json_schema(source: str) -> Shape:
             raise Rejected(problems)
         return value
 
-    return Shape(schema, validate, quick=False)
+    return Shape(schema, validate)
 
 
 def rejection(error: ValidationError) -> Rejected:

@@ -13,8 +13,8 @@ from ..config import Config
 from ..errors import Rejected
 from ..runtime import WouldBlockError, in_thread
 from ..store import records
-from ..store.access import perform_with_others
-from ..store.blobs import Blobs
+from ..store.access import perform_stages
+from ..store.blobs import Blobs, Stages
 from ..store.journal import Exchange, Journal, Version
 from ..store.policy import Policy
 from ..store.records import Entry
@@ -131,18 +131,11 @@ class Step(ABC):
         return entry | self.describe() if self.blobs.keeps else entry
 
     def record(self, journal: Journal, *entries: Entry) -> Awaitable[None]:
-        return perform_with_others(self.blobs, self._record, journal, entries)
+        return perform_stages(self.blobs, self._record(journal, entries))
 
-    async def record_reply(self, journal: Journal, entry: Entry) -> None:
-        await self.record(journal, entry)
-
-    def _record(self, journal: Journal, entries: tuple[Entry, ...]) -> None:
+    def _record(self, journal: Journal, entries: tuple[Entry, ...]) -> Stages[None]:
         journal.add(*entries)
-        self.run_log.catch_up(self.blobs)
-
-    def catch_up(self, journal: Journal) -> None:
-        """Write what has been waiting for a write to go with. On a remote store, nothing does."""
-        journal.flush()
+        yield
         self.run_log.catch_up(self.blobs)
 
     def log(self, kind: str, journal: Journal, with_next: bool = False, **fields: Any) -> None:

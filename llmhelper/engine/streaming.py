@@ -138,9 +138,6 @@ class StreamingStep(ChatStep):
                     self._told[id(entry)], self.just_streamed = {"text"}, False
                 self._tell(journal.exchanges[-1])
 
-    async def record_reply(self, journal: Journal, entry: Entry) -> None:
-        await self.record(journal, entry)
-
     async def make(self, journal: Journal) -> Any:
         self._tell_all(journal.exchanges)
         return await super().make(journal)

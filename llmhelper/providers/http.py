@@ -34,21 +34,22 @@ class Post:
         self._url, self._sent, self._body = url, headers, body
 
     async def __aenter__(self) -> Post:
-        url = self._url
+        url, body = self._url, self._body
         try:
             if _forked:
                 client = _client_after_fork()
-                request = client.build_request("POST", url, headers=self._sent, content=self._body)
+                request = client.build_request("POST", url, headers=self._sent, content=body)
                 slow = await client.send(request, stream=True)
                 self.status, self.headers, self.content = slow.status_code, slow.headers, slow.aiter_bytes()
                 self._close = slow.aclose
             else:
-                sent = pyqwest.Request("POST", url, _prepared(self._sent), self._body)
+                sent = pyqwest.Request("POST", url, _prepared(self._sent), body)
                 reply = await _transport(url.startswith("https")).execute(sent)
                 self.status, self.headers, self.content = reply.status, reply.headers, reply.content  # type: ignore[assignment]
                 self._close = reply.aclose
         except _network_errors() as error:
             raise self._failure(error) from None
+        self._body = b""  # the error of a row that failed would keep it
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, frames: object) -> None:

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+Stages = Generator[None, None, T]
+"""Work on a store. It yields where the same work for other steps may catch up with it."""
 
 
 class Blobs(ABC):

@@ -42,8 +42,11 @@ class FileSystemEnvironment(Environment):
     def folder(self) -> Path:
         return self.path
 
-    def _locate(self, key: str, existing: bool = False) -> str:
-        """The path for a key, refused if a link takes it out of the store or into the records."""
+    def _locate(self, key: str, missing: str | None = None) -> str:
+        """The path for a key, refused if a link takes it out of the store or into the records.
+
+        `missing` is given instead if there turns out to be nothing there.
+        """
         path = self._base + key
         if key.startswith(_IN_RECORDS):
             return path
@@ -52,9 +55,9 @@ class FileSystemEnvironment(Environment):
             end = path.find("/", end + 1) % (len(path) + 1)
             try:
                 status = os.lstat(path[:end])
+            except FileNotFoundError:
+                return path if missing is None else missing
             except OSError:
-                if existing:
-                    raise
                 break
             if stat.S_ISLNK(status.st_mode) or getattr(status, "st_reparse_tag", False):
                 real = Path(os.path.realpath(path))
@@ -68,7 +71,9 @@ class FileSystemEnvironment(Environment):
 
     def read_blob(self, key: str) -> bytes | None:
         try:
-            file = os.open(self._locate(key, existing=True), os.O_RDONLY | _BINARY)
+            if not (path := self._locate(key, missing="")):
+                return None
+            file = os.open(path, os.O_RDONLY | _BINARY)
             try:
                 pieces = [os.read(file, 16384)]
                 while pieces[-1]:

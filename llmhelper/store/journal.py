@@ -63,7 +63,6 @@ class Journal:
         self.publication: Entry | None = None
         self.published = False
         self._lock = threading.Lock()
-        self._held: tuple[Entry, ...] = ()
         data = blobs.read_blob(key)
         self.exists = data is not None
         self._torn = not (data or b"\n").endswith(b"\n")
@@ -76,29 +75,19 @@ class Journal:
     def add(self, *entries: Entry) -> None:
         with self._lock:
             if self.blobs.keeps:
-                data = b"\n" * self._torn + records.encode(self._held + entries)
-                self._held, self._torn = (), True  # in case this write fails halfway
+                data = b"\n" * self._torn + records.encode(entries)
+                self._torn = True  # in case this write fails halfway
                 self.blobs.append_blob(self.key, data)
                 self._torn = False
             self.entries += entries
             for entry in entries:
                 self._apply(entry)
 
-    def hold(self, entry: Entry) -> None:
-        """Add an entry that is written with the next, or by `flush`. One of them has to follow at once."""
-        self._held += (entry,)
-        self.entries.append(entry)
-        self._apply(entry)
-
-    def flush(self) -> None:
-        if self._held:
-            self.add()
-
     def replace_publication(self, entry: Entry) -> None:
         """Only the newest publication matters, so a name that is rewritten often stays quick to open."""
         entries = [kept for kept in self.entries if kept["kind"] not in ("publish", "published")]
         self.blobs.write_blob(self.key, records.encode([*entries, entry]))
-        self.entries, self._held, self._torn = [*entries, entry], (), False
+        self.entries, self._torn = [*entries, entry], False
         self._apply(entry)
 
     def next_number(self) -> int:

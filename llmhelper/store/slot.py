@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from . import history, records
 from .artifact import meaning
-from .blobs import Blobs
+from .blobs import Blobs, Stages
 from .journal import Journal, Version
 from .records import Entry
 
@@ -123,7 +123,7 @@ class Slot:
             entry = {"kind": "edit", "version": journal.next_number(), "of": base.number, "time": time.time()}
             journal.add(entry | records.pack(self.blobs, self.data))
 
-    def publish(self, content: bytes, version: int, answer: Entry | None = None) -> None:
+    def publish(self, content: bytes, version: int, answer: Entry | None = None) -> Stages[None]:
         """Make the file hold a version of this slot's request. `answer` is its entry, if it is new.
 
         The file is written even if it is the same as before, because `timestamp` goes by its time.
@@ -141,13 +141,16 @@ class Slot:
             if self.origin:
                 entry["previous"] = self._pointer(self.origin)
         answers = [answer] if answer else []
+        yield
         if self.journal is self._own and self._own.publication is None:
             self._own.add(*answers, entry)
         else:
             if answers:
                 self.journal.add(*answers)
             self._own.replace_publication(entry)
+        yield
         self.blobs.write_blob(self.name, content)
+        yield
         self._own.add({"kind": "published"})
 
     def settle(self) -> None:
