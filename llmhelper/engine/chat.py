@@ -21,7 +21,7 @@ from ..store.records import Entry
 from ..text import count, decode, shorten
 from . import calls
 from .chat_call import ChatCall
-from .conversation import Message, Turn
+from .conversation import Message, Repeated, Turn
 from .output import Answer
 from .parts import digest_of
 from .setup import Goal, setup_for
@@ -70,7 +70,7 @@ class ChatStep(Step):
 
     def _conversation(self, exchanges: list[Exchange]) -> list[dict[str, Any]]:
         body = self.call_after(exchanges).body(self.setup.endpoints[0])
-        return list(body["messages"])
+        return [dict(message) for message in body["messages"]]
 
     def summary(self) -> str:
         texts = [part.text for part in self.spec.prompt if part.text]
@@ -128,7 +128,8 @@ class ChatStep(Step):
     def _out_of_turns(self, exchanges: list[Exchange]) -> bool:
         if self.setup.tools is None or self.setup.goal != "answer":
             return False
-        return sum(bool(exchange.results) for exchange in exchanges) >= self.setup.tools.max_turns
+        most = self.setup.tools.max_turns
+        return len(exchanges) >= most and sum(bool(exchange.results) for exchange in exchanges) >= most
 
     def _allowances(self) -> dict[str, int]:
         return {
@@ -239,7 +240,7 @@ class ChatStep(Step):
         messages = list(self.opening)
         for exchange in exchanges:
             if exchange not in self._rendered:
-                self._rendered[exchange] = messages_of(self, exchange)
+                self._rendered[exchange] = [Repeated(*message) for message in messages_of(self, exchange)]
             messages += self._rendered[exchange]
         may_call = True
         if self.setup.tools is not None and self.setup.goal == "answer" and exchanges:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
@@ -42,6 +43,20 @@ class Message(NamedTuple):
             more = part.tokens()
             guess, bound = guess + more[0], bound + more[1]
         return guess, bound
+
+
+class Repeated(Message):
+    """A message that each later request of its step carries again."""
+
+    @cached_property
+    def _forms(self) -> tuple[dict[str, Any], dict[str, Any], tuple[int, int]]:
+        return super().wire(False), super().wire(True), super().tokens()
+
+    def wire(self, signed: bool = True) -> dict[str, Any]:
+        return self._forms[1] if signed else self._forms[0]
+
+    def tokens(self) -> tuple[int, int]:
+        return self._forms[2]
 
 
 class Turn:
