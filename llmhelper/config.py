@@ -183,6 +183,8 @@ def user_config_path() -> Path:
 
 
 def _stamp(path: str | Path) -> tuple[int, int] | None:
+    if not os.access(path, os.F_OK):  # most are missing, and every verb looks
+        return None
     try:
         status = os.stat(path)
     except OSError:
