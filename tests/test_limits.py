@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from server import RESET, failed, said
-from support import python
+from support import python, run_log
 
 from llmhelper import (
     BudgetExceededError,
@@ -213,3 +213,13 @@ def test_a_call_cancelled_while_it_reserves_holds_nothing(server):
         await asyncio.wait_for(llm.prompt("b").arun(), 5)
 
     asyncio.run(main())
+
+
+def test_a_reply_that_was_broken_off_is_logged_and_charged_at_what_it_cost(rerun, server, store):
+    server.say(said("ha", "error", usage={"prompt_tokens": 1, "completion_tokens": 2}), writes(3))
+    llm = rerun(price=CENT_A_TOKEN).options(max_tokens=50).budget(0.6)  # no room for two worst cases
+    assert llm.prompt("Go").run().output == "ok"
+    broken, _ = run_log(store, "attempt")
+    assert (broken["usage"]["output_tokens"], broken["cost"]) == (2, pytest.approx(0.02))
+    assert "broke off" in broken["error"]
+    assert TALLY.dollars == pytest.approx(0.05)

@@ -127,7 +127,7 @@ class _Row:
             delivered = _Delivered(self._answers.pop(custom_id))
             self._cost = (await calls.attempt(step, self._endpoint, call, journal, delivered))["cost"]
         except ProviderError as error:
-            self._cost, self._failures = 0.0, self._failures + 1
+            self._cost, self._failures = error.cost or 0.0, self._failures + 1
             await step.record(journal, {"kind": "batch_failed", "error": str(error)})
             if not error.retryable or self._failures > step.spec.network_retries:
                 raise

@@ -31,6 +31,10 @@ _RETRIES_WHEN_DOWN = 2
 _MOST_THROTTLED = 100
 
 
+class BrokenOff(Exception):
+    """From `Call.send`, with the reason and the response: it is no answer, but may say what it cost."""
+
+
 class Call(ABC):
     """One request, which can be put to any of a step's models."""
 
@@ -180,7 +184,7 @@ async def _budgeted(
             cost = worst if entry["cost"] is None else entry["cost"]
             used = sum(entry["usage"].values()) - entry["usage"].get("reasoning_tokens", 0) - expected
         except ProviderError as error:
-            cost = None if error.cut_off else 0.0
+            cost = error.cost or (None if error.cut_off else 0.0)
             if error.status == 429 and error.retryable and (error.retry_after or 0) <= _LONGEST_HINT:
                 gate.slow_down(_pause(error, failed), sent_at)
             raise
@@ -227,11 +231,13 @@ async def _send_in_span(
 async def _send(step: Step, call: Call, journal: Journal, transport: Transport, request: Request) -> Entry:
     endpoint, _, timeout = request
     step.worked = True
-    started = time.perf_counter()
+    started, broken = time.perf_counter(), None
     try:
         try:
             with TimeLimit(timeout):
                 response = await call.send(transport, request)
+        except BrokenOff as off:
+            broken, response = off.args
         except TimeoutError:
             message = f"{endpoint.name} did not answer within {timeout:g} s."
             raise ProviderError(message, retryable=True, cut_off=True) from None
@@ -252,6 +258,12 @@ async def _send(step: Step, call: Call, journal: Journal, transport: Transport, 
     tally.current.get().charge(cost)
     counts = {name: tokens for name, tokens in zip(Usage._fields, usage or (), strict=False) if tokens}
     facts = {"model": endpoint.name, "seconds": seconds, "usage": counts, "cost": cost}
+    if broken is not None:
+        failure = ProviderError(f"{endpoint.name} broke off: {broken}.", retryable=True, cut_off=True)
+        failure.cost = cost
+        debug.write(step.config.debug_file, request, seconds, response=response, error=str(failure))
+        step.log("attempt", journal, with_next=False, **facts, status=None, error=str(failure))
+        raise failure
     entry = {"kind": "reply", "time": time.time(), **facts, "response": response}
     step.log("attempt", journal, with_next=True, **facts)
     await step.record(journal, entry)

@@ -11,7 +11,7 @@ from ..providers import caching
 from ..providers.endpoint import Endpoint
 from ..providers.reply import BROKEN
 from ..providers.transports import Request, Transport
-from .calls import Call
+from .calls import BrokenOff, Call
 from .conversation import Message, Turn
 from .setup import Setup
 
@@ -72,7 +72,7 @@ class ChatCall(Call):
         if not isinstance(choice, dict) or not isinstance(choice.get("message"), dict):
             raise ProviderError(f"{name} sent a reply without a message.", retryable=True, cut_off=True)
         if (reason := str(choice.get("finish_reason"))) in BROKEN:
-            raise ProviderError(f"{name} broke off: {reason}.", retryable=True, cut_off=True)
+            raise BrokenOff(reason, response)
         endpoint = request.endpoint
         if reason == "stop" and endpoint.model.type == "openai-responses" and not endpoint.own_server:
             # llama.cpp calls a response that its limit cut off "completed".
