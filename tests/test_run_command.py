@@ -84,3 +84,8 @@ def test_progress_shows_on_a_terminal(configured):
         "making  b.txt (it has not been made yet)",
     ]
     os.close(ours)
+
+
+def test_a_script_finds_itself_after_changing_folder():
+    Path("move.py").write_text("import os\nos.mkdir('sub')\nos.chdir('sub')\nprint(open(__file__).read(6))")
+    assert cli("run", "move.py").stdout == "import\n"

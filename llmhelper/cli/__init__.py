@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from .. import __version__
 from ..errors import HOW_TO_RESUME, LLMHelperError
+from .stdout import reader_may_leave
 
 # Listed here so that --help imports none of them. A module is named after its command.
 COMMANDS = {
@@ -40,21 +40,25 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="llmhelper", description="make for LLM work")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    module = None
+    module, chosen = None, parser
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         if arguments[:1] == [name]:
             module = import_module(f"{__name__}.{name.replace('-', '_')}")
-            module.configure(command)
-    args = parser.parse_args(arguments)
+            module.configure(chosen := command)
+    args, unknown = parser.parse_known_args(arguments)
+    if unknown:  # argparse would show the usage of llmhelper, not that of the command
+        chosen.error(f"unrecognized arguments: {' '.join(unknown)}")
     if args.version:
         print(__version__)
         return 0
     if module is None:
         parser.print_help()
         return 2
+    status = 0
     try:
-        return int(module.execute(args) or 0)
+        with reader_may_leave():
+            status = int(module.execute(args) or 0)
     except LLMHelperError as error:
         from ..text import printable
 
@@ -63,6 +67,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"\n{HOW_TO_RESUME}", file=sys.stderr)
         return 130
-    except BrokenPipeError:  # as in `llmhelper log | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    return status

@@ -8,6 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, did_you_mean
+from .stdout import reader_may_leave
 
 if TYPE_CHECKING:
     from ..benchmark import Case, Report
@@ -112,8 +113,8 @@ def execute(args: argparse.Namespace) -> int:
         report.save(args.html)
     if args.answers:
         report.save(args.answers, cells=True)
-    sys.stdout.write(report.to_json() if args.json else report.to_csv() if args.csv else f"{report}\n")
-    sys.stdout.flush()
+    with reader_may_leave():
+        sys.stdout.write(report.to_json() if args.json else report.to_csv() if args.csv else f"{report}\n")
     return _status(report, args)
 
 

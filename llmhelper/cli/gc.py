@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
 from . import stores
+from .stdout import reader_may_leave
 
 if TYPE_CHECKING:
     from ..inspection.cleanup import Item
@@ -60,11 +61,11 @@ def execute(args: argparse.Namespace) -> int:
     if args.store is None:
         say(f"Store: {env.folder}", aside=True)
     cleanup = Cleanup(env, asked or possible, args.older_than, args.name)
-    if args.json:
-        say_json([_row(item) for item in cleanup.items])
-    else:
-        _print(cleanup.items, None if args.list else _SHOWN_OF_A_KIND if asked else 0)
-    sys.stdout.flush()
+    with reader_may_leave():
+        if args.json:
+            say_json([_row(item) for item in cleanup.items])
+        else:
+            _print(cleanup.items, None if args.list else _SHOWN_OF_A_KIND if asked else 0)
     if not cleanup.items:
         if asked and not args.dry_run and cleanup.interrupted:
             cleanup.apply()

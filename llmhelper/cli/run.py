@@ -7,6 +7,7 @@ import sys
 
 from ..errors import HOW_TO_RESUME
 from . import script
+from .stdout import reader_may_leave
 
 configure = script.add_arguments
 
@@ -20,6 +21,7 @@ def execute(args: argparse.Namespace) -> int:
         without = " Leave out --overwrite force, or they are made again." if args.overwrite == "force" else ""
         print(f"\n{HOW_TO_RESUME}{without}", file=sys.stderr)
         status = 130
-    sys.stdout.flush()
+    with reader_may_leave():
+        sys.stdout.flush()
     print(TALLY, file=sys.stderr)
     return status

@@ -34,24 +34,23 @@ def run_script(args: argparse.Namespace) -> int:
     step.policy_override = args.overwrite
     sys.argv = [args.script, *args.args]
     sys.path.insert(0, os.path.dirname(os.path.realpath(args.script)))
+    path = os.path.abspath(args.script)  # as `__file__`, it has to outlast a change of folder
     try:
-        runpy.run_path(args.script, run_name="__main__")
+        runpy.run_path(path, run_name="__main__")
     except SystemExit as leaving:
         if not isinstance(leaving.code, int | None):
             print(leaving.code, file=sys.stderr)
         return leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
     except LLMHelperError as error:
-        _report(error, args.script)
+        _report(error, path, args.script)
         return 1
-    except BrokenPipeError:
-        raise
     except Exception as error:
-        _show_traceback(error, args.script)
+        _show_traceback(error, path)
         return 1
     return 0
 
 
-def _report(error: LLMHelperError, script: str) -> None:
+def _report(error: LLMHelperError, script: str, name: str) -> None:
     import traceback
 
     from ..text import printable
@@ -59,7 +58,7 @@ def _report(error: LLMHelperError, script: str) -> None:
     if error.__cause__ is not None and not isinstance(error.__cause__, LLMHelperError):
         _show_traceback(error.__cause__, script)
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == script]
-    print(f"{script}:{lines[-1]}:" if lines else "llmhelper:", printable(error), file=sys.stderr)
+    print(f"{name}:{lines[-1]}:" if lines else "llmhelper:", printable(error), file=sys.stderr)
 
 
 def _show_traceback(error: BaseException, script: str) -> None:
