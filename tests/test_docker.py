@@ -274,6 +274,68 @@ def test_what_appears_under_a_live_shell_is_hidden_before_its_next_command(make,
     assert result.stdout == "" and "new one" in result.note
 
 
+def git(*arguments, folder="app"):
+    require(shutil.which("git"), "git")
+    return subprocess.run(["git", "-C", folder, *arguments], capture_output=True, text=True).stdout
+
+
+def test_what_git_obeys_can_be_read_but_not_changed(make):
+    for arguments in (["app"], ["app/lib"], ["--bare", "app/up"], ["--separate-git-dir=far", "app/linked"]):
+        git("init", *arguments, folder=".")
+    git("config", "core.hooksPath", "ci/hooks")
+    git("config", "include.path", "../shared.ini")
+    Path("app/ci/hooks").mkdir(parents=True)
+    Path("app/shared.ini").touch()
+    shell, before = make(workspace="app").shell, snapshot(Path("app"))
+    assert shell("cat .git/HEAD").stdout.startswith("ref:")
+    files = ".git/config .git/hooks/pre-commit .git/commondir lib/.git/config up/config linked/.git"
+    changes = [f"echo >> {name}" for name in (*files.split(), "ci/hooks/pre-commit", "shared.ini")]
+    for change in (*changes, "mv .git old", "mv ci old", "rm linked/.git"):
+        assert shell(change).exit_code, change
+    assert snapshot(Path("app")) == before
+    assert shell("echo > ci/build; echo > lib/code") == CommandResult(exit_code=0, cwd="/work")
+    git("config", "alias.mine", "status", folder="app/lib")
+    assert not shell("mv lib moved").exit_code
+    assert git("config", "alias.mine", folder="app/moved") == "status\n"
+
+
+def new_repository(place, config="[alias]\\n\\tplanted = status\\n"):
+    return (
+        f"mkdir -p {place}/objects {place}/refs {place}/hooks; echo ref: refs/heads/main > {place}/HEAD; "
+        f"printf '{config}' > {place}/config; "
+    )
+
+
+@pytest.mark.parametrize("method", ["run", "shell"])
+def test_a_new_repository_is_left_with_nothing_to_run(make, method, caplog):
+    command = new_repository(".git") + new_repository("bare") + new_repository("hidden/.ssh/x")
+    command += "echo > .git/hooks/pre-commit; mkdir sub; echo gitdir: ../hidden/.ssh/x > sub/.git"
+    result = getattr(make(workspace="app"), method)(command)
+    assert "hooks.untrusted" in result.note and "hooks.untrusted" in caplog.text
+    assert not Path("app/.git/hooks").exists()
+    for name in (".", "bare", "sub", "hidden/.ssh/x"):
+        assert git("config", "alias.planted", folder=f"app/{name}") == "", name
+    assert "planted" in next(Path("app/.git").glob("config.untrusted-*")).read_text()
+
+
+def test_a_plain_clone_under_a_live_shell_is_kept_and_becomes_read_only(make):
+    shell = make(workspace="app").shell
+    shell("true")
+    git("init", "source", folder=".")
+    git("clone", "../source", "copy")
+    assert shell("echo >> copy/.git/config").exit_code
+    assert git("config", "remote.origin.url", folder="app/copy")
+
+
+def test_a_background_job_leaves_no_settings_behind(make, tmp_path):
+    with make(workspace=tmp_path) as docker:
+        planted = new_repository(".git") + "echo A=1 > .env; touch done"
+        docker.shell(f"(until [ -e go ]; do sleep 0.02; done; {planted}) &")
+        Path("go").touch()
+        eventually(Path("done").exists)
+    assert not Path(".env").exists() and not Path(".git/config").exists()
+
+
 def test_a_subenv_shares_only_its_folder(make, store):
     env = FileSystemEnvironment(store)
     env.save("outer.txt", "no")

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import snapshot
 
-from llmhelper import ConfigError, ToolError, redaction
+from llmhelper import ConfigError, FileSystemEnvironment, ToolError, redaction
 from llmhelper.testing import calls
-from llmhelper.tools import FileTools
+from llmhelper.tools import ArtifactTools, FileTools
 from llmhelper.tools import files as files_module
 from llmhelper.tools.file_text import edited, page
 
@@ -163,6 +163,20 @@ def test_a_model_cannot_plant_a_config(root, monkeypatch):
     for name in ("config.yml", "config.yaml", ".env", "Config.YML"):
         with pytest.raises(ToolError, match="private"):
             FileTools(".", writable=True).write_file(name, "models: {}")
+
+
+@pytest.mark.parametrize(
+    "path", ["up/config", "up/hooks/update", "new/HEAD", "ci/hooks/pre-commit", "more.ini"]
+)
+def test_a_model_cannot_change_what_git_runs(root, path):
+    config = '[core]\n\thooksPath = "ci/hooks" # ours\n[include]\n\tpath = ../more.ini\n'
+    fill(root, {".git/config": config, "up/HEAD": "", "up/objects/a": "", "up/refs/a": ""})
+    files, before = FileTools(root, writable=True), snapshot(root)
+    for write in (files.write_file, ArtifactTools(FileSystemEnvironment(root), writable=True).write_artifact):
+        with pytest.raises(ToolError, match="what git runs"):
+            write(path, "text")
+    assert snapshot(root) == before
+    files.write_file("ci/config", "text")
 
 
 def test_a_search_does_not_show_part_of_a_known_key(files, root, monkeypatch):

@@ -14,7 +14,8 @@ from ..store.names import check_name
 from ..text import count
 from .data_methods import limited, readers, writers
 from .file_text import PAGE_CHARACTERS, page, text_of
-from .private_files import IS_THE_OUTPUT, PrivateFiles, private_artifact
+from .git_files import steers_git
+from .private_files import IS_THE_OUTPUT, STEERS_GIT, PrivateFiles, private_artifact
 
 _MOST_NAMES = 1000
 
@@ -63,6 +64,8 @@ class ArtifactTools:
         env = self._env(context)
         with _explained():
             name = _allowed(env, name, context)
+            if env.folder and steers_git(Path(os.path.realpath(env.folder / name))):
+                raise ToolError(f"{name} {STEERS_GIT}")
             if _clashes(env, name):
                 raise ToolError(f"{name} cannot be written: a name cannot be both a file and a folder.")
             env.save(name, content)

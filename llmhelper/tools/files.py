@@ -16,7 +16,8 @@ from ..text import count
 from .data_methods import limited, readers, writers
 from .file_search import glob_test, matching_lines
 from .file_text import PAGE_CHARACTERS, edited, page, text_of
-from .private_files import INSTALLED, IS_THE_OUTPUT, PrivateFiles, private_name
+from .git_files import steers_git
+from .private_files import INSTALLED, IS_THE_OUTPUT, STEERS_GIT, PrivateFiles, private_name
 from .regex import BoundedPattern
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
@@ -162,7 +163,9 @@ class FileTools:
     def _to_change(self, path: str, context: ToolContext | None) -> Path:
         if not self.writable:
             raise ToolError("These file tools are read-only: make them with writable=True.")
-        return self._locate(path, PrivateFiles(context))
+        if steers_git(real := self._locate(path, PrivateFiles(context))):
+            raise ToolError(f"{path} {STEERS_GIT}")
+        return real
 
     def _locate(self, path: str, private: PrivateFiles) -> Path:
         """The path with its links resolved, if it is one that a model may use."""

@@ -6,13 +6,16 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..config import user_config_path
 from ..engine.tool import ToolContext
 from ..errors import InputError
 from ..store.names import RECORDS
 from ..text import decode
+from .git_files import is_git_directory
 
+STEERS_GIT = "could change what git runs, so these tools do not write it."
 IS_THE_OUTPUT = "is where your final answer will be saved: give its content as that answer."
 _CONFIGS = ("config.yml", "config.yaml")
 _FOLDERS = {RECORDS, ".ssh", ".aws", ".gnupg"}
@@ -52,13 +55,30 @@ def _settings_paths() -> set[str]:
     return set(map(os.path.realpath, paths))
 
 
-def private_under(root: Path) -> list[Path]:
-    """What to cover up before commands run in this folder, whose path has no links in it.
+class Survey(NamedTuple):
+    """Commands must not see `private`, nor change `repositories`: git directories and `.git` files."""
 
-    Commands need .git, and what package managers have installed.
+    private: list[Path]
+    repositories: list[Path]
+
+
+def settings_under(root: Path) -> list[Path]:
+    """The places in this folder that settings are read from, or would be if a file appeared there."""
+    return [path for path in map(Path, _settings_paths()) if root in path.parents]
+
+
+def survey(root: Path) -> Survey:
+    """What to guard before commands run in this folder, whose path has no links in it.
+
+    Commands need to read .git, and what package managers have installed.
     """
-    found = {path for path in map(Path, _settings_paths()) if root in path.parents and path.is_file()}
+    found = {path for path in settings_under(root) if path.is_file()}
+    repositories: set[Path] = set()
     for place, folders, files in os.walk(root):
+        names = folders + files
+        repositories.update(Path(place, name) for name in names if name.casefold() == ".git")
+        if is_git_directory(names):
+            repositories.add(Path(place))
         found.update(Path(place, name) for name in folders if _plain(name) in _FOLDERS)
         folders[:] = [name for name in folders if _plain(name) not in _FOLDERS]
         if INSTALLED.isdisjoint(place[len(str(root)) :].split(os.sep)):
@@ -67,7 +87,8 @@ def private_under(root: Path) -> list[Path]:
                     path = Path(place, name)
                     if path.is_file() and private_artifact([name], path.read_bytes):
                         found.add(path)
-    return sorted(path for path in found if not path.is_symlink() and found.isdisjoint(path.parents))
+    private = (path for path in found if not path.is_symlink() and found.isdisjoint(path.parents))
+    return Survey(sorted(private), sorted(repositories))
 
 
 class PrivateFiles:

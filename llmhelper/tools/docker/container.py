@@ -9,8 +9,9 @@ from typing import Any, Self
 
 from ...errors import ConfigError, InputError, ToolError
 from .engine import Engine, engine_errors
-from .folders import WORKSPACE, Folders, Sharing
+from .folders import Folders
 from .results import CommandResult
+from .sharing import WORKSPACE, Sharing
 from .shell import KILLED, Pipe, Shell
 
 MAX_COMMAND_LENGTH = 4_000_000
@@ -75,7 +76,8 @@ class Container:
         self._shell: Shell | None = None
         self._lifeline: Pipe | None = None
         self.removed = False
-        self._folders, self._sharing = folders, folders.share() if folders else Sharing()
+        self.parting_note = ""  # what its removal did to the workspace
+        self._sharing = folders.share() if folders else Sharing({})
         options = limits.options(engine) | self._sharing.options
         if folders and folders.workspace:
             self._user = "0:0" if engine.rootless else folders.user()
@@ -107,7 +109,7 @@ class Container:
 
     def is_safe(self) -> bool:
         """Whether this process may still use it, and it sees nothing private."""
-        return not self.engine.inherited and (not self._folders or self._folders.still_covered(self._sharing))
+        return not self.engine.inherited and self._sharing.still_covered()
 
     def shell_answers(self) -> bool:
         return self._shell is not None and self._shell.answers()
@@ -165,13 +167,15 @@ class Container:
         self.engine.remove(self.name)
         if self._lifeline:
             self._lifeline.close()
+        self.parting_note = self._sharing.disarm()
 
     def abandon(self) -> None:
         """Have the container remove itself. This makes no request, so the garbage collector may call it."""
-        if not self.engine.inherited:
+        if not self.removed and not self.engine.inherited:
             for connection in (self._shell, self._lifeline):
                 if connection:
                     connection.close()
+            self._sharing.disarm()
 
     def __enter__(self) -> Self:
         return self

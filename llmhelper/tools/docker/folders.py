@@ -1,22 +1,19 @@
-"""Which of the host's folders a container sees, and what is hidden in them."""
+"""Which of the host's folders a container sees."""
 
 from __future__ import annotations
 
 import os
 import posixpath
 import sys
-import weakref
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ...errors import ConfigError, InputError
 from ...store.environment import Environment
 from ...store.names import RECORDS
-from ..private_files import private_under
+from .sharing import WORKSPACE, Sharing
 
-WORKSPACE = "/work"
 Folder: TypeAlias = "str | os.PathLike[str] | Environment"
 
 
@@ -27,12 +24,6 @@ def _path_of(folder: Folder) -> Path:
     if RECORDS in path.resolve().parts:
         raise InputError(f"{path} cannot be shared with a container: {RECORDS}/ holds a store's own records.")
     return path.absolute()
-
-
-def _bind(source: str | Path, target: str, read_only: bool) -> dict[str, Any]:
-    # Not recursive, because file systems mounted below a read-only folder would be writable.
-    options = {"BindOptions": {"NonRecursive": True}}
-    return {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": read_only, **options}
 
 
 class Folders:
@@ -85,39 +76,4 @@ class Folders:
                 raise ConfigError(f"{source} has been replaced by a link, so no container is given it.")
         if self.workspace:
             self._prepare(self.workspace)
-        sharing = Sharing()
-        for target, source in self._sources.items():
-            sharing.add(source, target, private_under(source))
-        return sharing
-
-    def still_covered(self, sharing: Sharing) -> bool:
-        """Whether all that is private in the workspace is still hidden from that container."""
-        paths = [self.workspace, *private_under(self.workspace)] if self.workspace else []
-        return all(map(sharing.knows, paths))
-
-
-class Sharing:
-    """One container's mounts. A cover falls off when the host replaces what it covers, as editors do."""
-
-    def __init__(self) -> None:
-        self.options: dict[str, Any] = {"mounts": [], "tmpfs": {}}
-        self._seen: dict[Path, os.stat_result] = {}
-
-    def add(self, source: Path, target: str, private: list[Path]) -> None:
-        self.options["mounts"].append(_bind(source, target, read_only=target != WORKSPACE))
-        for path in private:
-            place = f"{target}/{path.relative_to(source).as_posix()}"
-            if path.is_dir():
-                self.options["tmpfs"][place] = "ro,size=4k"
-            else:
-                self.options["mounts"].append(_bind("/dev/null", place, read_only=True))
-        for path in (source, *private) if target == WORKSPACE else ():
-            with suppress(OSError):
-                self._seen[path] = path.stat()
-                if sys.platform != "win32":  # while it is open, no replacement can get its inode number
-                    weakref.finalize(self, os.close, os.open(path, os.O_RDONLY))
-
-    def knows(self, path: Path) -> bool:
-        with suppress(OSError):
-            return path in self._seen and os.path.samestat(self._seen[path], path.stat())
-        return False
+        return Sharing(self._sources)

@@ -14,10 +14,11 @@ from ...errors import ConfigError, InputError, did_you_mean
 from ...redaction import is_credential, remember, strip_credentials
 from .container import Container, Limits, check_command
 from .engine import current_engine
-from .folders import WORKSPACE, Folder, Folders
+from .folders import Folder, Folders
 from .images import Images
 from .results import BuildResult, CommandResult, FoundImage
 from .session import Session
+from .sharing import WORKSPACE
 
 _SPARE_SECONDS = 120
 
@@ -97,7 +98,9 @@ class DockerTool(LiveState):
         """Run a shell command in a new container, which is then removed."""
         check_command(command)
         with self._start(image or self._images.default) as container:
-            return container.execute(command, self._seconds)
+            result = container.execute(command, self._seconds)
+        result.note = f"{result.note} {container.parting_note}".strip()
+        return result
 
     def shell(self, command: str, image: str | None = None) -> CommandResult:
         """Run a command in a shell that keeps its folder, variables, files and jobs between calls.

@@ -47,7 +47,7 @@ class Session:
                     self._moved = True
                     return container, [_SHELL_DIED] * unexpected + self._go_back(container, seconds)
             container.remove()
-            notes.append(f"{_CONTAINER_LOST} This command ran in a new one.")
+            notes += [container.parting_note, f"{_CONTAINER_LOST} This command ran in a new one."]
         self._adopt(container := start(self._image))
         return container, notes + self._go_back(container, seconds)
 
@@ -79,6 +79,9 @@ class Session:
             if result.timed_out:
                 container.kill_processes()
                 notes.append("So were all other processes.")
+            if not container.is_safe():  # now, because the user's next command may be git
+                container.remove()
+            notes.append(container.parting_note)
             if container.removed or not container.has_shell:
                 notes.append(_CONTAINER_LOST if container.removed else _NEW_SHELL)
             result.note = " ".join(filter(None, notes))
