@@ -1,6 +1,7 @@
 """Small web sites on loopback, and a resolver that knows no host but them."""
 
 import json
+import os
 import socket
 import ssl
 import threading
@@ -199,6 +200,8 @@ def web_fixture(monkeypatch, tmp_path):
     with ExitStack() as stack:
         web = Web(stack)
         monkeypatch.setattr(socket, "getaddrinfo", web.resolve)
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
         authority().cert_pem.write_to_path(tmp_path / "ca.pem")
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
         monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path / "cache")

@@ -28,6 +28,7 @@ from .secrets import Secrets, keep_out_of_logs, secrets_for
 from .urls import host_of, port_of, web_url, with_query
 
 MAX_REDIRECTS = 10
+_TO_PROXY = "proxy"  # the scheme of the pools for the user's own proxy, which the guard does not judge
 _DEFAULT_HEADERS = {
     "user-agent": "Mozilla/5.0 (compatible; llmhelper/0.1)",
     "accept": "*/*",
@@ -133,10 +134,15 @@ class Client:
         self, method: str, url: Url, headers: dict[str, str], body: bytes | None, deadline: float
     ) -> tuple[int, dict[str, str], bytes | None]:
         """The content is None for a redirect."""
+        target, server = url.request_uri, url
+        # Most proxies tunnel only to port 443, and take plain http as a request for the whole URL.
+        if url.scheme == "http" and (proxy := self.guard.proxy_by_name("http", host_of(url), port_of(url))):
+            target, server = url._replace(fragment=None).url, Url(_TO_PROXY, None, proxy.host, proxy.port)
+            headers = headers | proxy.headers
         try:
-            response = self._pool(url).urlopen(
+            response = self._pool(server).urlopen(
                 method,
-                url.request_uri,
+                target,
                 body,
                 _DEFAULT_HEADERS | headers,
                 retries=False,
@@ -195,14 +201,16 @@ def _same_server(old: Url, new: Url) -> bool:
 
 def _guarded_manager(guard: Guard) -> urllib3.PoolManager:
     class Plain(HTTPConnection):
+        scheme = "http"
+
         def _new_conn(self) -> socket.socket:
             assert isinstance(self.timeout, int | float)
-            connection = guard.connect(self.host, self.port, self.timeout)
+            connection = guard.connect(self.scheme, self.host, self.port, self.timeout)
             connection.settimeout(self.timeout)
             return connection
 
     class Secure(Plain, HTTPSConnection):
-        pass
+        scheme = "https"
 
     class PlainPool(urllib3.HTTPConnectionPool):
         ConnectionCls = Plain
@@ -211,7 +219,12 @@ def _guarded_manager(guard: Guard) -> urllib3.PoolManager:
         ConnectionCls = Secure
 
     manager = urllib3.PoolManager(num_pools=32, maxsize=32)
-    manager.pool_classes_by_scheme = {"http": PlainPool, "https": SecurePool}
+    manager.pool_classes_by_scheme = {
+        "http": PlainPool,
+        "https": SecurePool,
+        _TO_PROXY: urllib3.HTTPConnectionPool,
+    }
+    manager.key_fn_by_scheme[_TO_PROXY] = manager.key_fn_by_scheme["http"]
     return manager
 
 

@@ -10,6 +10,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 from urllib.parse import urlsplit
 
 from ...errors import InputError, ToolError
+from .tunnel import TunnelRefused, UserProxy, proxy_for
 
 _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
@@ -63,27 +64,57 @@ class Guard:
     def permits(self, host: str, address: str, port: int) -> bool:
         """Whether `host`, which was found at this address and port, may be reached."""
         return (
-            self.allowed is True
+            self._trusts(host, port)
             or classify(address) == "public"
             or any(_destination(address) in network for network in self._networks)
-            or not self._hosts.isdisjoint({(host, None), (host, port), (address, port)})
+            or (address, port) in self._hosts
         )
 
-    def connect(self, host: str, port: int, timeout: float) -> socket.socket:
-        """Look the host up once and connect to a checked address, so a second answer cannot differ."""
-        deadline = time.monotonic() + timeout
+    def _trusts(self, host: str, port: int) -> bool:
+        """Whether the name is allowed, whatever address it has."""
+        return self.allowed is True or not self._hosts.isdisjoint({(host, None), (host, port)})
+
+    def proxy_by_name(self, scheme: str, host: str, port: int) -> UserProxy | None:
+        """The user's proxy, if it is to be used for this host and may look the name up itself."""
+        name = host.lower().rstrip(".")
+        if self._trusts(name, port) and not _is_this_machine(name):
+            return proxy_for(scheme, _place(name, port))
+        return None
+
+    def connect(self, scheme: str, host: str, port: int, timeout: float) -> socket.socket:
+        """Look the host up once and connect to a checked address, so a second answer cannot differ.
+
+        With the scheme "https", the caller has to speak TLS and check the host's certificate.
+        """
+        deadline, name = time.monotonic() + timeout, host.lower().rstrip(".")
+        place = _place(name, port)
+        if proxy := self.proxy_by_name(scheme, host, port):
+            return proxy.tunnel(place, timeout)
+        proxy = None if _is_this_machine(name) else proxy_for(scheme, place)
+        advice = f"The program's author can allow it with allow_private=[{place!r}]."
         try:
             found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError):
-            raise ToolError(f"The host {host} was not found.") from None
-        name = host.lower().rstrip(".")
+            unchecked = f" Only the proxy might know it, so its address cannot be checked. {advice}"
+            raise ToolError(f"The host {host} was not found.{unchecked if proxy else ''}") from None
         usable = [entry for entry in found if self.permits(name, str(entry[4][0]), int(entry[4][1]))]
         if not usable:
-            place = f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
             raise RefusedAddress(
-                f"Refused {place}, which is a {classify(str(found[0][4][0]))} address. "
-                f"The program's author can allow it with allow_private=[{place!r}]."
+                f"Refused {place}, which is a {classify(str(found[0][4][0]))} address. {advice}"
             )
+        # IPv4 first, since a proxy is more likely to have a route for it.
+        checked = str(min(usable, key=lambda entry: entry[0] != socket.AF_INET)[4][0])
+        if proxy and classify(checked) != "loopback":
+            try:
+                with suppress(*[TunnelRefused] if scheme == "https" and checked != name else []):
+                    return proxy.tunnel(_place(checked, port), timeout)
+                # Many proxies go by names. If its lookup differs, what it finds lacks the certificate.
+                return proxy.tunnel(place, max(deadline - time.monotonic(), 0.01))
+            except TunnelRefused as refusal:
+                plain = (
+                    f" Try https: plain http to {name} has to be tunnelled to its checked address. {advice}"
+                )
+                raise ToolError(f"{refusal}{plain if scheme == 'http' else ''}") from None
         reason = ""
         for entry in usable:
             family, kind, protocol, _, address = entry
@@ -100,6 +131,17 @@ class Guard:
                 if connection is not None:
                     connection.close()
         raise ToolError(f"Could not connect to {host}:{port}: {reason}.")
+
+
+def _place(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _is_this_machine(host: str) -> bool:
+    """A proxy would take it for its own machine."""
+    with suppress(ValueError):
+        return classify(host) == "loopback"
+    return f".{host}".endswith(".localhost")
 
 
 def host_and_port(entry: str) -> tuple[str, int | None]:

@@ -10,7 +10,7 @@ import asyncio
 from contextlib import suppress
 from ipaddress import ip_address
 
-from ...errors import ToolError
+from ...errors import ConfigError, ToolError
 from ...runtime import in_thread
 from .guard import Guard
 
@@ -18,6 +18,7 @@ _NO_AUTHENTICATION = b"\x05\x00"
 _CONNECTED, _NOT_ALLOWED = (bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0]) for code in (0, 2))
 _CONNECT, _IPV4, _NAME = 1, 1, 3
 _MAX_FAILURES = 100
+_TLS_PORT, _TLS_HANDSHAKE = 443, b"\x16"
 
 
 class Proxy:
@@ -28,7 +29,7 @@ class Proxy:
         self._server: asyncio.Server | None = None
         self._open: set[asyncio.StreamWriter] = set()
         self._received = 0
-        self.failures: dict[tuple[str, int], ToolError] = {}
+        self.failures: dict[tuple[str, int], ConfigError | ToolError] = {}
 
     async def start(self) -> str:
         """Returns the proxy's URL."""
@@ -57,11 +58,16 @@ class Proxy:
         self._open.add(to_page)
         try:
             with suppress(OSError, EOFError, ValueError):
-                if streams := await self._connect(*await _destination(page, to_page)):
+                host, port = await _destination(page, to_page)
+                if streams := await self._connect(host, port):
                     site, to_site = streams
                     writers.append(to_site)
                     self._open.add(to_site)
                     to_page.write(_CONNECTED)
+                    if port == _TLS_PORT:  # the guard was told that this is https
+                        if await page.readexactly(1) != _TLS_HANDSHAKE:
+                            return
+                        to_site.write(_TLS_HANDSHAKE)
                     await asyncio.gather(self._copy(page, to_site, False), self._copy(site, to_page, True))
                 else:
                     to_page.write(_NOT_ALLOWED)
@@ -78,8 +84,9 @@ class Proxy:
         if guard is None or self.over_limit:
             return None
         try:
-            connection = await in_thread(lambda: guard.connect(host, port, self._timeout))
-        except ToolError as error:
+            scheme = "https" if port == _TLS_PORT else "http"  # SOCKS does not say
+            connection = await in_thread(lambda: guard.connect(scheme, host, port, self._timeout))
+        except (ConfigError, ToolError) as error:
             if len(self.failures) < _MAX_FAILURES:
                 self.failures[host, port] = error
             return None

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
-from ...errors import ToolError
+from ...errors import ConfigError, ToolError
 from ...extras import needs_extra
 from ...runtime import run_sync, spawn
 from . import page_scripts
@@ -226,7 +226,7 @@ class Tab:
         refused = [str(error) for error in self._proxy.failures.values() if isinstance(error, RefusedAddress)]
         return Snapshot(page.url, seen["title"], seen["html"], seen["controls"], notes + sorted(refused)[:5])
 
-    def _explained(self, message: str) -> ToolError:
+    def _explained(self, message: str) -> ConfigError | ToolError:
         if self._proxy.over_limit:
             self._discard()
             return ToolError(
