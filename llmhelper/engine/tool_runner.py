@@ -124,7 +124,7 @@ class ToolRunner:
                 raise Rejected(
                     f"There is no tool {call.name!r}{did_you_mean(call.name, list(self._toolset.by_name))}."
                 )
-            args, kwargs = await self._bind(tool, call, journal.exchanges[:turn])
+            args, kwargs = await self._bind(tool, call, journal.exchanges, turn)
             if index in journal.exchanges[turn].started:
                 raise Rejected(CUT_OFF)
         except Rejected as error:
@@ -139,7 +139,7 @@ class ToolRunner:
         step.log("tool", journal, tool=call.name, seconds=seconds, error=outcome.get("error"))
 
     async def _bind(
-        self, tool: Tool, call: RequestedCall, before: list[Exchange]
+        self, tool: Tool, call: RequestedCall, exchanges: list[Exchange], turn: int
     ) -> tuple[list[Any], dict[str, Any]]:
         try:
             args, kwargs = await self._step.check(tool.signature.bind, call.arguments)
@@ -147,7 +147,7 @@ class ToolRunner:
             raise Rejected(f"The arguments cannot be used: {error}") from None
         if name := tool.signature.context_parameter:
             kwargs[name] = ToolContext(
-                self._step.spec.env, lambda: self._conversation(before), self._step.name
+                self._step.spec.env, lambda: self._conversation(exchanges[:turn]), self._step.name
             )
         return args, kwargs
 
@@ -217,7 +217,7 @@ class ToolRunner:
                 break
             if tool is not None and tool.reads_local:
                 try:
-                    now = await self._invoke(tool, *await self._bind(tool, call, exchanges[:turn]))
+                    now = await self._invoke(tool, *await self._bind(tool, call, exchanges, turn))
                 except Rejected as error:
                     now = {"error": str(error)}
                 if (now.get("value"), now.get("error")) != (before.get("value"), before.get("error")):
