@@ -54,7 +54,7 @@ class BatchServer(Server):
         self.RequestHandlerClass = BatchHandler
         self.files, self.jobs = {}, {}
         self.answer, self.open, self.lose_replies, self.refusal = str.upper, False, 0, None
-        self.hidden = False
+        self.hidden, self.live = False, []
 
     @property
     def sizes(self):
@@ -63,6 +63,9 @@ class BatchServer(Server):
     def route(self, method, path, body):
         anthropic = "/messages/" in path
         describe = self.anthropic_job if anthropic else self.openai_job
+        if path.endswith("/chat/completions"):
+            self.live.append(last_text(request := json.loads(body)))
+            return completion(request, self.answer(self.live[-1]))
         if path == "/v1/files":
             assert b'name="purpose"\r\n\r\nbatch' in body
             name = f"file-{len(self.files)}"

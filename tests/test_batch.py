@@ -12,9 +12,10 @@ from server import PRICE
 from support import cli
 from test_tool_loop import add
 
-from llmhelper import FileSystemEnvironment, LLMHelper, MapError, Model
-from llmhelper.engine import batch_jobs, batching
+from llmhelper import ConfigError, FileSystemEnvironment, LLMHelper, MapError, Model
+from llmhelper.engine import batch_jobs, batching, submitted
 from llmhelper.engine.budget import Books
+from llmhelper.engine.plan import planning
 from llmhelper.providers.batch_apis import AnthropicBatches, OpenAIBatches
 from llmhelper.runtime import run_async
 
@@ -130,22 +131,15 @@ async def until(condition):
 
 def test_a_job_that_is_picked_up_costs_a_named_budget_what_it_cost(start, provider, store):
     def job():
-        return start().budget(1, name="b").map(list("abc"), named, batch=True).arun()
-
-    async def interrupt():
-        running = asyncio.ensure_future(job())
-        await until(lambda: provider.jobs)
-        running.cancel()
-        await until(lambda: not books()["held"])
+        return start().budget(1, name="b").map(list("abc"), named, batch=True)
 
     def books():
         return json.loads(next(store.glob(".llmhelper/budgets/*")).read_text())
 
-    provider.open = True
-    asyncio.run(interrupt())
+    interrupt(job(), provider)
+    asyncio.run(until(lambda: not books()["held"]))
     assert books()["cut_off"] > 3 * FULL_PRICE / 2
-    provider.open = False
-    asyncio.run(job())
+    job().run()
     assert (books()["spent"], books()["cut_off"]) == pytest.approx((3 * FULL_PRICE / 2, 0))
     assert provider.sizes == [3]
 
@@ -203,3 +197,58 @@ def test_only_what_rows_have_in_common_is_marked_for_the_providers_cache(start, 
 
     start().map(list("abc"), build, batch=True).run()
     assert sum("cache_control" in str(row) for row in provider.jobs["job-0"]["rows"]) == marked
+
+
+def interrupt(job, provider):
+    async def main():
+        running = asyncio.ensure_future(job.arun())
+        await until(lambda: provider.jobs)
+        await asyncio.sleep(0.2)
+        running.cancel()
+
+    provider.open = True
+    asyncio.run(main())
+    time.sleep(0.1)  # for the cancellation to reach the core loop
+    provider.open = False
+
+
+@pytest.mark.parametrize("kind", ["openai"])
+@pytest.mark.parametrize("build", [named, lambda llm, row: llm.prompt(row)])
+def test_a_row_in_a_pending_job_is_not_paid_for_again_by_a_plain_run(start, provider, store, build):
+    llm = start()
+    build(llm, "z").run()  # so it has seen the store without a job
+    interrupt(start().map(list("ab"), build, batch=True), provider)
+    with pytest.raises(ConfigError, match=r"batch job job-0.*batch=True.*delete \.llmhelper/batches/"):
+        build(llm, "a").run()
+    with pytest.raises(MapError, match="pay for it twice"):
+        start().map(list("ab"), build, errors="keep").run()
+    assert build(llm, "c").run().output == "C"
+    assert start().map(["a"], build, batch=True).run()[0].output == "A"
+    assert not build(start().overwrite("force"), "a").run().reused  # collected, although its job is not
+    next(store.glob(".llmhelper/batches/*/*")).unlink()
+    assert build(start(), "b").run().output == "B"
+    assert (provider.sizes, provider.live) == ([2], list("zcab"))
+
+
+@pytest.mark.parametrize("kind", ["openai"])
+def test_a_plan_knows_the_rows_of_a_pending_job(start, provider):
+    interrupt(start().map(["a"], named, batch=True), provider)
+    steps = []
+    for batch in (True, False):
+        with planning() as plan:
+            start().map(list("ab"), named, batch=batch).run()
+        steps += plan.steps
+    assert [(step.action, "job-0" in step.reason, step.cost > 0) for step in steps] == [
+        ("run", True, False),
+        ("run", False, True),
+        ("blocked", True, False),
+        ("run", False, True),
+    ]
+
+
+def test_a_store_without_jobs_is_not_searched_for_each_row(llm, monkeypatch):
+    listed = []
+    monkeypatch.setattr(submitted, "_LOCAL_SECONDS", 60)
+    monkeypatch.setattr(llm.env, "list_blobs", lambda folder: listed.append(folder) or [])
+    llm.map(list("abcdefgh"), named).run()
+    assert len(listed) == 1

@@ -17,13 +17,12 @@ from ..runtime import spawn
 from ..store import records
 from ..store.access import Claim, perform
 from ..store.blobs import Blobs
-from . import progress
+from . import progress, submitted
 
 T = TypeVar("T")
 FIRST_POLL_SECONDS = 2.0
 _LONGEST_POLL_SECONDS = 60.0
 _RETRIES = 8
-_KEPT_SECONDS = 31 * 86400  # by then the providers have dropped the results
 
 
 class BatchJob:
@@ -58,7 +57,7 @@ class BatchJobs:
         found = await perform(self._blobs, self._read_new)
         known = {job.entry["id"] for job in (*found, *self._jobs.values()) if "id" in job.entry}
         for job in found:
-            old = time.time() - job.entry["time"] > _KEPT_SECONDS
+            old = submitted.is_too_old(job.entry)
             if old or not ("id" in job.entry or await self._recover(job, known)):
                 await self.forget(job)
             else:
@@ -76,9 +75,11 @@ class BatchJobs:
 
     async def _save(self, job: BatchJob) -> None:
         await perform(self._blobs, self._blobs.write_blob, job.key, records.encode([job.entry]))
+        submitted.look_again()
 
     async def forget(self, job: BatchJob) -> None:
         await perform(self._blobs, self._blobs.delete_blob, job.key)
+        submitted.look_again()
 
     async def _recover(self, job: BatchJob, known: set[str]) -> bool:
         if found := await _patiently(lambda: self._api.find(job.intent, known)):

@@ -15,7 +15,6 @@ from ..providers.batch_apis import CANCELLED, Answer, batch_api
 from ..providers.endpoint import Endpoint
 from ..providers.transports import Request, Transport
 from ..runtime import spawn
-from ..store import records
 from ..store.blobs import Blobs
 from ..store.journal import Journal
 from . import calls
@@ -24,6 +23,7 @@ from .budget import Budget
 from .chat import ChatStep
 from .execute import execute
 from .step import Deferred, Outcome
+from .submitted import request_id
 
 QUIET_SECONDS = 1.0
 ITEMS_AT_ONCE = 200_000
@@ -119,8 +119,7 @@ class _Row:
 
     async def _ask(self, call: calls.Call, journal: Journal) -> None:
         """Stands in for a live request: record the reply that a job brought, or defer the step."""
-        step, asked = self._step, sum(entry["kind"] in ("reply", "batch_failed") for entry in journal.entries)
-        custom_id = records.digest(f"{journal.key} {step.fingerprint} {asked}".encode())
+        step, custom_id = self._step, request_id(self._step, journal)
         if custom_id not in self._answers:
             raise Deferred(_Wanted(custom_id, call))
         try:

@@ -21,6 +21,7 @@ from . import debug, progress, tally, tracing
 from .budget import Budget
 from .limits import Gate, gate_for, sockets
 from .step import Step
+from .submitted import check_unpaid
 from .time_limit import TimeLimit
 
 DEFAULT_TIMEOUT = 600.0
@@ -94,6 +95,7 @@ def check_ready(step: Step, endpoints: Sequence[Endpoint], first_call: Callable[
 
 async def ask(step: Step, endpoints: Sequence[Endpoint], call: Call, journal: Journal) -> None:
     """Add the first reply that any of the models gives to the journal."""
+    await check_unpaid(step, journal)
     failures: list[ProviderError] = []
     for endpoint in endpoints:
         try:

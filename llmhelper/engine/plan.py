@@ -10,10 +10,11 @@ from typing import Literal, NamedTuple
 from ..errors import ConfigError
 from ..providers.usage import spending
 from ..runtime import after_fork
-from ..store import rehearsal
-from ..store.journal import Version
+from ..store import records, rehearsal
+from ..store.journal import Journal, Version
 from ..store.records import Entry
-from . import progress
+from ..store.slot import Slot
+from . import progress, submitted
 from .step import Outcome, Step
 
 _INHERITED = "LLMHELPER_PLANNING"
@@ -40,6 +41,11 @@ class Plan:
 
     def add_due(self, step: Step, reason: str, before: Version | None) -> Outcome:
         self._note_length(step, before.replies if before else [])
+        (jobs := submitted.in_store_of(step)).refresh(step.blobs)
+        if jobs.jobs and (job := jobs.holding(step, journal_of(step))):
+            if step.price_factor == 1:  # it is not in a batch now
+                return self.add_blocked(step, job.advice())
+            return self._unknown(step, Planned("run", step.label, f"it is in {job.label}, and paid for"))
         tokens, answers = self._lengths.get(_kind(step), (0, 0))
         cost = step.estimate(tokens // answers if answers else None)
         return self._unknown(step, Planned("run", step.label, reason, cost))
@@ -58,6 +64,13 @@ class Plan:
             tokens, answers = self._lengths.get(_kind(step), (0, 0))
             tokens += spending(replies).usage.output_tokens
             self._lengths[_kind(step)] = tokens, answers + 1
+
+
+def journal_of(step: Step) -> Journal:
+    """What the store holds of a step that has been entered."""
+    if step.name is not None:
+        return Slot(step.blobs, step.name, step.fingerprint).journal
+    return Journal(step.blobs, records.unnamed_key(step.ticket.identity if step.ticket else step.fingerprint))
 
 
 def _kind(step: Step) -> tuple[object, ...]:
