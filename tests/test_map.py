@@ -15,6 +15,8 @@ from server import failed, last_text
 from support import python
 
 from llmhelper import Failure, InputError, InvalidOutputError, LLMHelper, MapError, ProviderError
+from llmhelper.engine.plan import planning
+from llmhelper.engine.tally import TALLY
 from llmhelper.testing import ScriptedModel
 
 
@@ -327,3 +329,32 @@ def test_a_forgotten_verb_is_pointed_out(llm):
 def test_a_workflow_that_forgot_its_verb_is_told(llm):
     with pytest.raises(MapError, match="never run"):
         llm.for_each([1], ask)
+
+
+@pytest.mark.parametrize("name", ["even.json", None])
+def test_a_filter_is_one_step_and_its_plan_counts_only_the_chunks_that_are_due(rerun, server, store, name):
+    server.answer = pick_even
+    items = [{"n": n} for n in range(300)]
+
+    def evens(items, policy="exact"):
+        return rerun().overwrite(policy).prompt("Even ones").output_file(name).filter(items)
+
+    def estimate(*args):
+        with planning() as plan:
+            evens(*args)
+        (step,) = plan.steps
+        return step.cost
+
+    evens(items)
+    assert (TALLY.made, TALLY.reused) == (1, 0)
+    evens(items)
+    assert (TALLY.made, TALLY.reused) == (1, 1)
+    more, whole = [{"n": -2}, *items], TALLY.dollars
+    expected = estimate(more)
+    evens(more)
+    assert (TALLY.made, TALLY.reused) == (2, 1)
+    assert expected == pytest.approx(TALLY.dollars - whole, rel=0.7)
+    assert estimate(more, "force") > 4 * expected
+    if name:
+        (store / name).unlink()
+        assert estimate(more) > 4 * expected

@@ -7,13 +7,15 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+from ..providers.usage import spending
 from ..store.journal import Journal
 from ..store.records import Entry
-from . import scope
+from . import scope, tally
 from .execute import execute_alone
 from .fanout import stops_job
 from .output import Answer
-from .scope import Ledger
+from .plan import journal_of
+from .scope import Ledger, Scope
 from .step import Outcome, Step
 
 _AT_ONCE = 16
@@ -35,17 +37,24 @@ class CompositeStep(Step):
         """Left to the pieces, which may all be stored."""
 
     def estimate(self, output_tokens: int | None) -> float | None:
-        costs = [piece.estimate(None) for piece in self.pieces()]
+        pieces, _ = self._entered_pieces(journal_of(self), Ledger())
+        stored = {piece: latest for piece in pieces if (latest := journal_of(piece).latest)}
+        written = spending([reply for version in stored.values() for reply in version.replies]).usage
+        each = written.output_tokens // len(stored) if stored else None
+        costs = [piece.estimate(each) for piece in pieces if piece not in stored or self.policy == "force"]
         return None if None in costs else sum(filter(None, costs))
 
-    async def make(self, journal: Journal) -> Answer:
+    def _entered_pieces(self, journal: Journal, ledger: Ledger) -> tuple[Sequence[Step], Scope]:
         # Each deletion of the file asks for new pieces too.
         deletions = sum(entry["kind"] == "discard" for entry in journal.entries)
-        ledger = Ledger()
         inside = scope.current.get().within(f"pieces {deletions and (journal.key, deletions)}").at(ledger, 0)
         pieces = self.pieces()
         for piece in pieces:
             piece.enter(inside)
+        return pieces, inside
+
+    async def make(self, journal: Journal) -> Answer:
+        pieces, inside = self._entered_pieces(journal, ledger := Ledger())
         token = scope.current.set(inside)
         try:
             outcomes = await _all(pieces)
@@ -64,6 +73,14 @@ class CompositeStep(Step):
         return self.join([outcome.value for outcome in outcomes])
 
 
+async def _uncounted(piece: Step) -> Outcome:
+    """The whole is one step in the tally, as it is when it is reused and in a plan."""
+    outcome, counted = await execute_alone(piece), tally.current.get()
+    counted.reused -= outcome.reused
+    counted.made -= not outcome.reused
+    return outcome
+
+
 async def _all(steps: Sequence[Step]) -> list[Outcome]:
     """A failure is raised only when the others have finished, since those are paid for."""
     slots, errors = asyncio.Semaphore(_AT_ONCE), list[Exception]()
@@ -71,7 +88,7 @@ async def _all(steps: Sequence[Step]) -> list[Outcome]:
     async def run(step: Step) -> Outcome | None:
         async with slots:
             try:
-                return None if errors and stops_job(errors[-1]) else await execute_alone(step)
+                return None if errors and stops_job(errors[-1]) else await _uncounted(step)
             except Exception as error:
                 errors.append(error)
                 return None
