@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, get_args
 
+from .arguments import or_else
 from .engine import attachments
 from .engine.attachments import Source
 from .engine.budget import Budget, StoredBudget
@@ -32,10 +34,14 @@ class Builder:
     __slots__ = ("_spec",)
     _spec: Spec
 
+    @or_else(
+        "LLMHelper takes only an Environment. The rest has methods: LLMHelper(env).model(name).system(text)."
+    )
     def __init__(self, env: Environment | None = None) -> None:
         if not isinstance(env, Environment | None):
-            raise InputError(f"LLMHelper takes an Environment, such as FileSystemEnvironment({str(env)!r}).")
-        object.__setattr__(self, "_spec", Spec(env or NullEnvironment()))
+            folder = os.fspath(env) if isinstance(env, str | os.PathLike) else "out"
+            raise InputError(f"LLMHelper takes an Environment, such as FileSystemEnvironment({folder!r}).")
+        object.__setattr__(self, "_spec", Spec(NullEnvironment() if env is None else env))
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A helper cannot be changed: its methods return new ones.")
@@ -61,10 +67,13 @@ class Builder:
 
     @property
     def env(self) -> Environment:
+        """Where this helper keeps its results."""
         return self._spec.env
 
     def subenv(self, folder: Name) -> Self:
         """Keep this helper's files under `folder` in the same store."""
+        if not isinstance(folder, str | os.PathLike):
+            raise _not_a_name(folder, "subenv")
         return self._with(env=self.env.subenv(folder))
 
     def model(self, model: str | Model, *fallbacks: str | Model) -> Self:
@@ -84,15 +93,17 @@ class Builder:
 
     def image(self, source: Source) -> Self:
         """Add a PNG, JPEG, GIF or WebP image from a path, a URL or bytes. It is read now."""
-        return self._adding(attachments.attach(source, image_only=True))
+        return self._adding(attachments.attach(_source(source, "image"), image_only=True))
 
     def file(self, source: Source) -> Self:
         """Add a text file, a PDF or an image from a path, a URL or bytes. It is read now."""
-        return self._adding(attachments.attach(source))
+        return self._adding(attachments.attach(_source(source, "file")))
 
     def add_object(self, obj: Any, name: str | None = None) -> Self:
         """Add anything that pydantic can serialise, as labelled JSON. Text is added as it is."""
         _refuse_result(obj, "add_object", "output")
+        if isinstance(obj, list) and obj and _is_result(obj[0]):
+            raise InputError("add_object takes [result.output for result in results], not the results.")
         if not isinstance(name, str | None):
             raise InputError("add_object takes the object first, then its name.")
         text = obj if isinstance(obj, str) else stable_json(obj, indent=2)
@@ -101,6 +112,8 @@ class Builder:
     def add_artifact(self, artifact: Artifact | Name) -> Self:
         """Add a result's `.artifact`, or a file of this store by name. The step then depends on it."""
         _refuse_result(artifact, "add_artifact", "artifact")
+        if not isinstance(artifact, Artifact | str | os.PathLike):
+            raise InputError(f"add_artifact takes one artifact or its name, not {shorten(repr(artifact))}.")
         loaded = artifact if isinstance(artifact, Artifact) else self.env.load(artifact)
         return self._adding(attachments.artifact_part(loaded), loaded)
 
@@ -116,6 +129,7 @@ class Builder:
         pending = [Message("user", spec.prompt)] if spec.prompt else []
         return self._with(history=Turn(spec.history, [*pending, Message(role, (Part(text),))]), prompt=())
 
+    @or_else("add_tools takes one list of tools, then max_turns=, timeout= or max_output=.")
     def add_tools(
         self,
         tools: ToolLike,
@@ -137,7 +151,10 @@ class Builder:
 
     def output_file(self, name: Name | None) -> Self:
         """Name the step and its file. The extension picks the format. None makes the step unnamed."""
-        return self._with(name=None if name is None else check_name(name))
+        try:
+            return self._with(name=None if name is None else check_name(name))
+        except TypeError:  # caught and not tested for, since this runs for every row
+            raise _not_a_name(name, "output_file") from None
 
     def format(self, format: Format | None) -> Self:
         """Ask for "text", "markdown", "json" or "yaml", whatever the file's extension."""
@@ -152,6 +169,7 @@ class Builder:
             raise ConfigError(f"The overwrite policy {policy!r} is not one of {', '.join(POLICIES)}{hint}.")
         return self._with(policy=policy)
 
+    @or_else("options takes keywords: .options(temperature=0), or .options(**mapping).")
     def options(self, **options: Any) -> Self:
         """Request options: `temperature`, `max_tokens`, `reasoning`, `timeout` and more. None unsets one."""
         return self._with(options=Options(self._spec.options.values | check_options(options)))
@@ -203,13 +221,32 @@ class Builder:
         return f"<{type(self).__name__} {', '.join(str(fact) for fact in facts if fact)}>"
 
 
+def _is_result(value: object) -> bool:
+    return hasattr(type(value), "continue_")
+
+
 def _refuse_result(value: object, method: str, member: str) -> None:
-    if hasattr(type(value), "continue_"):
+    if _is_result(value):
         raise InputError(f"{method} takes result.{member}, not the result itself.")
 
 
 def _text(value: object, method: str) -> str:
     if not isinstance(value, str):
         _refuse_result(value, method, "output")
-        raise InputError(f"{method} takes text, not a {type(value).__name__}: for data, use add_object.")
+        instead = "a file, use file(path)" if isinstance(value, os.PathLike) else "data, use add_object"
+        raise InputError(f"{method} takes text, not {type(value).__name__}: for {instead}.")
     return value
+
+
+def _source(value: Source, method: str) -> Source:
+    if isinstance(value, Artifact) or _is_result(value):
+        raise InputError(
+            f"{method} takes a path, a URL or bytes: for a result, use add_artifact(result.artifact)."
+        )
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise InputError(f"{method} takes a path, a URL or bytes, not {type(value).__name__}.")
+    return value
+
+
+def _not_a_name(value: object, method: str) -> InputError:
+    return InputError(f"{method} takes a name, as text or a path, not {shorten(repr(value))}.")

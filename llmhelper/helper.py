@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, Literal, Never, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Never, NoReturn, Unpack, overload
 
 from typing_extensions import TypeVar
 
+from .arguments import check_keywords, or_else
 from .builder import Builder
 from .config import current_config
 from .engine import scope
 from .engine.chat import ChatStep
 from .engine.execute import execute_alone
 from .engine.setup import Goal, setup_for
-from .engine.shape import shape_of
+from .engine.shape import Shape, shape_of
 from .engine.step import Step, policy_for
 from .errors import Failure, InputError
 from .many import Completed, EachOptions, Errors, Items, Map, MapOptions, Starter, start_workflows
@@ -33,6 +34,13 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 Build = Callable[["LLMHelper[Any]", Item], "LLMHelper[Any]"]
 Workflow = Callable[["LLMHelper[Any]", Item], Awaitable[T]] | Callable[["LLMHelper[Any]", Item], T]
+
+_RUN = "run takes no arguments: write .prompt(text).run(). There are .options(...) and .generate(schema) too."
+_GENERATE = (
+    "generate and stream take only a schema: write .prompt(text).generate(Outline), or .run() for text."
+)
+_CALL = "call takes a tool, then its arguments by name: .call(convert, miles=26.2)."
+_MAP = "map takes items and a function, then keywords: .map(items, lambda llm, item: llm.prompt(item))."
 
 
 class LLMHelper(Builder, Generic[Text]):
@@ -63,12 +71,14 @@ class LLMHelper(Builder, Generic[Text]):
     def _chat(self, schema: Any = None, goal: Goal = "answer") -> Step:
         if goal != "answer" and self._spec.tools is None:
             raise InputError("There are no tools to call.")
-        return ChatStep(self._spec, current_config(), None if schema is None else shape_of(schema), goal)
+        return ChatStep(self._spec, current_config(), _shape(schema), goal)
 
+    @or_else(_RUN)
     def run(self) -> Result[Text]:
         """The model's reply, or the stored one."""
         return run_sync(self._begin(self._chat()))
 
+    @or_else(_RUN)
     async def arun(self) -> Result[Text]:
         return await run_async(self._begin(self._chat()))
 
@@ -76,6 +86,7 @@ class LLMHelper(Builder, Generic[Text]):
     def generate(self, schema: type[T]) -> Result[T]: ...
     @overload
     def generate(self, schema: Any) -> Result[Any]: ...
+    @or_else(_GENERATE)
     def generate(self, schema: Any) -> Result[Any]:
         """A reply that fits a pydantic model, any type that `TypeAdapter` takes, or a JSON Schema dict."""
         return run_sync(self._begin(self._chat(schema)))
@@ -84,6 +95,7 @@ class LLMHelper(Builder, Generic[Text]):
     async def agenerate(self, schema: type[T]) -> Result[T]: ...
     @overload
     async def agenerate(self, schema: Any) -> Result[Any]: ...
+    @or_else(_GENERATE)
     async def agenerate(self, schema: Any) -> Result[Any]:
         return await run_async(self._begin(self._chat(schema)))
 
@@ -92,11 +104,20 @@ class LLMHelper(Builder, Generic[Text]):
         """The overwrite policy in force: that of the command line, else this helper's, else the config's."""
         return policy_for(self._spec, current_config())
 
+    @property
+    def model_name(self) -> str:
+        """The model that is asked first, as `type/name`, whatever alias it was chosen by."""
+        return current_config().endpoint(self._spec.models[0]).name
+
+    if not TYPE_CHECKING:  # `__getattr__` would slow every method of the builder
+
+        @property
+        def output(self) -> NoReturn:
+            raise AttributeError("A helper has no output: run it, as in .run().output.")
+
     def accepts(self, reply: str, schema: Any = None) -> bool:
         """Whether this text would pass as a reply: the format, the parser and the schema's validators."""
-        setup = setup_for(
-            self._spec, current_config(), None if schema is None else shape_of(schema), "answer"
-        )
+        setup = setup_for(self._spec, current_config(), _shape(schema), "answer")
         return setup.output.accepts(reply)
 
     def fingerprint(self, schema: Any = None) -> str:
@@ -114,7 +135,7 @@ class LLMHelper(Builder, Generic[Text]):
         from .engine.streaming import StreamingStep
         from .stream import Stream
 
-        step = StreamingStep(self._spec, current_config(), None if schema is None else shape_of(schema))
+        step = StreamingStep(self._spec, current_config(), _shape(schema))
         step.enter(scope.current.get())
         return Stream(step, schema, lambda outcome: Result(self, outcome))
 
@@ -139,10 +160,12 @@ class LLMHelper(Builder, Generic[Text]):
 
         return ToolStep(self._spec, current_config(), tool, arguments)
 
+    @or_else(_CALL)
     def call(self, tool: ToolLike, /, **arguments: Any) -> Result[Any]:
         """Call one tool, with no model, as a stored step."""
         return run_sync(self._begin(self._tool_step(tool, arguments)))
 
+    @or_else(_CALL)
     async def acall(self, tool: ToolLike, /, **arguments: Any) -> Result[Any]:
         return await run_async(self._begin(self._tool_step(tool, arguments)))
 
@@ -189,6 +212,8 @@ class LLMHelper(Builder, Generic[Text]):
     def _filter_step(self, items: Iterable[Any]) -> Step:
         from .engine.filtering import FilterStep
 
+        if callable(items) and not isinstance(items, Iterable):
+            raise InputError("filter takes the items, not a function: .prompt(question).filter(items).")
         return FilterStep(self._spec, current_config(), items)
 
     def filter(self, items: Iterable[Item]) -> Result[list[Item]]:
@@ -211,6 +236,7 @@ class LLMHelper(Builder, Generic[Text]):
     def map(
         self, items: Iterable[Item], build: Build[Item], *, errors: Literal["keep"], **how: Unpack[MapOptions]
     ) -> Map[Failure]: ...
+    @or_else(_MAP)
     def map(
         self,
         items: Iterable[Item],
@@ -225,6 +251,7 @@ class LLMHelper(Builder, Generic[Text]):
         which puts a `Failure` in the item's place. `concurrency` is 16 unless given. `executor` sends the
         steps to its workers, and `batch=True` to the provider's batch API.
         """
+        check_keywords("map", how, [*MapOptions.__annotations__, "errors"])
         return Map(Items(self, items, errors=errors, **how), build)
 
     def _workflows(
@@ -233,6 +260,7 @@ class LLMHelper(Builder, Generic[Text]):
         rest: dict[str, Any] = {name: value for name, value in how.items() if name != "key"}
         if "batch" in rest:
             raise InputError("batch=True is for map: a workflow's steps depend on each other.")
+        check_keywords("for_each", how, EachOptions.__annotations__)
         return Items(self, items, **rest), partial(start_workflows, self, workflow, how.get("key"))
 
     def for_each(
@@ -256,3 +284,9 @@ class LLMHelper(Builder, Generic[Text]):
     ) -> Completed[T]:
         """As `for_each`, but giving positions and results as they finish, without holding them."""
         return Completed(*self._workflows(items, workflow, how))
+
+
+def _shape(schema: Any) -> Shape | None:
+    if isinstance(schema, str):  # pydantic would take it for the name of a type
+        raise InputError(_GENERATE)
+    return None if schema is None else shape_of(schema)

@@ -121,13 +121,13 @@ class Result(Generic[T]):
         """For notebooks. What the model wrote is shown as text."""
         from html import escape
 
-        outcome = self._outcome
-        text = f"{len(outcome.content):,} bytes"
-        if not isinstance(outcome.value, bytes):
-            text = outcome.value if isinstance(outcome.value, str) else stable_json(outcome.value, indent=2)
-        text = (
-            text if len(text) <= _SHOWN else f"{text[:_SHOWN]}\n[... {len(text) - _SHOWN:,} more characters]"
-        )
+        value = self._outcome.value
+        try:
+            text = str(self) if isinstance(value, str | bytes) else stable_json(value, indent=2)
+        except InputError:  # a parser can return anything
+            text = repr(value)
+        if len(text) > _SHOWN:
+            text = f"{text[:_SHOWN]}\n[... {len(text) - _SHOWN:,} more characters]"
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><small>{escape(self._facts())}</small>'
             f'<pre style="white-space: pre-wrap">{escape(text)}</pre></div>'
@@ -142,7 +142,9 @@ class Result(Generic[T]):
     if not TYPE_CHECKING:  # to a type checker it would make every name valid
 
         def __getattr__(self, name: str) -> NoReturn:
-            raise AttributeError(f"A Result has no {name!r}: the answer is result.output.")
+            goes_on = name in ("prompt", "system", "run", "generate", "output_file")
+            advice = f"to go on, use result.continue_().{name}" if goes_on else "the answer is result.output"
+            raise AttributeError(f"A Result has no {name!r}: {advice}.")
 
     def __reduce__(self) -> NoReturn:
         raise InputError("A Result cannot be copied or sent to another process: pass result.output.")

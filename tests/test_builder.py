@@ -15,7 +15,14 @@ from pydantic import BaseModel, field_validator
 from server import Raw, said
 from support import keep_cancelled_timers, python
 
-from llmhelper import CodeBlock, ConfigError, InputError, InvalidOutputError, LLMHelper
+from llmhelper import (
+    CodeBlock,
+    ConfigError,
+    InputError,
+    InvalidOutputError,
+    LLMHelper,
+    MemoryStoreEnvironment,
+)
 from llmhelper.testing import ScriptedModel
 from llmhelper.tools import tool
 
@@ -266,6 +273,27 @@ def test_importing_and_rerunning_load_no_transport(configured):
         (lambda llm, _: llm.prompt(" ").run(), "nothing to answer"),
         (lambda _, result: result.artifact.json(), r"a\.md is not valid"),
         (lambda *_: LLMHelper(Path("out")), r"FileSystemEnvironment\('out'\)"),
+        (lambda *_: LLMHelper(LLMHelper), r"FileSystemEnvironment\('out'\)"),
+        (lambda *_: LLMHelper(model="mini"), r"\.model\("),
+        (lambda llm, _: llm.run("Go"), r"\.prompt\(text\)\.run\(\)"),
+        (lambda llm, _: asyncio.run(llm.arun(prompt="Go")), r"\.prompt\(text\)\.run\(\)"),
+        (lambda llm, _: llm.generate("Go", Pet), r"\.prompt\(text\)"),
+        (lambda llm, _: llm.generate("Go"), r"\.prompt\(text\)"),
+        (lambda llm, _: llm.stream("Go"), r"\.prompt\(text\)"),
+        (lambda llm, _: llm.call(tool(keep_cancelled_timers), 1), "by name"),
+        (lambda llm, _: llm.options({"temperature": 0}), "keywords"),
+        (lambda llm, _: llm.add_tools(python, said), "one list"),
+        (lambda llm, _: llm.map(["a"]), r"lambda llm, item"),
+        (lambda llm, _: llm.map(["a"], max, concurency=2), "did you mean 'concurrency'"),
+        (lambda llm, _: llm.for_each(["a"], max, workers=2), "for_each takes no 'workers'.*concurrency"),
+        (lambda llm, _: llm.prompt("Which?").filter(bool), "not a function"),
+        (lambda llm, _: llm.prompt(Path("a.txt")), r"use file\("),
+        (lambda llm, _: llm.output_file(7), "output_file takes a name.*not 7"),
+        (lambda llm, _: llm.subenv(7), "subenv takes a name.*not 7"),
+        (lambda llm, _: llm.image(None), "a path, a URL or bytes"),
+        (lambda llm, result: llm.file(result.artifact), "add_artifact"),
+        (lambda llm, result: llm.add_artifact([result.artifact]), "one artifact"),
+        (lambda llm, result: llm.add_object([result]), r"result\.output for result in"),
     ],
 )
 def test_a_common_mistake_is_named_before_anything_is_paid(llm, server, mistake, advice):
@@ -307,3 +335,26 @@ def test_a_result_points_to_its_output(llm):
         _ = result.text
     with pytest.raises(InputError, match=r"result\.output"):
         pickle.dumps(result)
+    with pytest.raises(AttributeError, match=r"result\.continue_\(\)\.prompt"):
+        result.prompt("More")
+    with pytest.raises(AttributeError, match=r"\.run\(\)\.output"):
+        _ = llm.prompt("Go").output
+
+
+def test_a_type_error_in_the_users_own_function_is_not_taken_for_a_wrong_call(llm):
+    with pytest.raises(TypeError, match="has no len"):
+        llm.prompt("Go").parser(lambda text: len(7)).run()
+
+
+def test_an_empty_environment_with_a_length_is_still_used():
+    env = type("Sized", (MemoryStoreEnvironment,), {"__len__": lambda self: len(self.list())})()
+    LLMHelper(env).model(ScriptedModel(["kept"])).prompt("Go").output_file("a.md").run()
+    assert env.list() == ["a.md"]
+
+
+def test_a_notebook_shows_an_output_that_has_no_json_form(llm):
+    assert "&lt;object object" in llm.prompt("Go").parser(lambda _: object()).run()._repr_html_()
+
+
+def test_model_name_follows_an_alias(configured):
+    assert LLMHelper().model_name == "openai/test"

@@ -10,7 +10,7 @@ import llmhelper
 PACKAGE = ROOT / "llmhelper"
 LAYERS = [
     "providers.usage",
-    "__version__ errors extras lazy redaction runtime text yaml_file",
+    "__version__ arguments errors extras lazy redaction runtime text yaml_file",
     "providers store",
     "config tokens",
     "engine",
