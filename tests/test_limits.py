@@ -19,6 +19,8 @@ from llmhelper import (
     MapError,
     MemoryStoreEnvironment,
 )
+from llmhelper.engine.budget import Books
+from llmhelper.engine.step import Step
 from llmhelper.engine.tally import TALLY
 
 CENT_A_TOKEN = {"input": 0, "output": 10_000}
@@ -223,3 +225,18 @@ def test_a_reply_that_was_broken_off_is_logged_and_charged_at_what_it_cost(rerun
     assert (broken["usage"]["output_tokens"], broken["cost"]) == (2, pytest.approx(0.02))
     assert "broke off" in broken["error"]
     assert TALLY.dollars == pytest.approx(0.05)
+
+
+def test_a_call_that_is_cancelled_while_its_reply_is_recorded_costs_what_it_cost(rerun, server, monkeypatch):
+    record = Step.record
+
+    async def record_then_cancel(step, journal, *entries):
+        await record(step, journal, *entries)
+        raise asyncio.CancelledError
+
+    monkeypatch.setattr(Step, "record", record_then_cancel)
+    server.answer = writes(2)
+    llm = rerun(price=CENT_A_TOKEN).options(max_tokens=50).budget(1)
+    with pytest.raises(asyncio.CancelledError):
+        llm.prompt("Go").run()
+    assert llm._spec.budgets[0]._books == Books(spent=pytest.approx(0.02))

@@ -122,14 +122,17 @@ class _Row:
         step, custom_id = self._step, request_id(self._step, journal)
         if custom_id not in self._answers:
             raise Deferred(_Wanted(custom_id, call))
+        delivered, earlier = _Delivered(self._answers.pop(custom_id)), len(journal.replies)
         try:
-            delivered = _Delivered(self._answers.pop(custom_id))
-            self._cost = (await calls.attempt(step, self._endpoint, call, journal, delivered))["cost"]
+            await calls.attempt(step, self._endpoint, call, journal, delivered)
         except ProviderError as error:
             self._cost, self._failures = error.cost or 0.0, self._failures + 1
             await step.record(journal, {"kind": "batch_failed", "error": str(error)})
             if not error.retryable or self._failures > step.spec.network_retries:
                 raise
+        finally:
+            if len(journal.replies) > earlier:  # also if it was cancelled while that was recorded
+                self._cost = journal.replies[-1]["cost"]
 
     async def _advance(self) -> Outcome | _Wanted:
         try:

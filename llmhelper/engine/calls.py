@@ -171,6 +171,7 @@ async def _budgeted(
     worst = call.worst_case(endpoint) if step.spec.budgets else 0.0
     reserved: list[Budget] = []
     cost: float | None = 0.0
+    earlier = len(journal.replies)
     try:
         for budget in step.spec.budgets if worst else ():
             await budget.reserve(worst)
@@ -183,7 +184,6 @@ async def _budgeted(
                 check_safety_stop(step, endpoint)
                 cost = None  # if it is cut off from here on, the provider may still charge
                 entry = await attempt(step, endpoint, call, journal, transport)
-            cost = worst if entry["cost"] is None else entry["cost"]
             used = sum(entry["usage"].values()) - entry["usage"].get("reasoning_tokens", 0) - expected
         except ProviderError as error:
             cost = error.cost or (None if error.cut_off else 0.0)
@@ -196,6 +196,8 @@ async def _budgeted(
         finally:
             gate.leave(used)
     finally:
+        if reserved and len(journal.replies) > earlier:  # also if it was cancelled while that was recorded
+            cost = worst if journal.replies[-1]["cost"] is None else journal.replies[-1]["cost"]
         for budget in reserved:
             await budget.settle(worst, cost)
 
