@@ -3,17 +3,29 @@
 import asyncio
 import gc
 import itertools
+import os
+import threading
 import time
+import weakref
+from contextlib import contextmanager
 
 import pytest
 from server import last_text
 from support import run_log
 
-from llmhelper import ArtifactExistsError, FileSystemEnvironment, LLMHelper, MapError, StoreError
+from llmhelper import (
+    ArtifactExistsError,
+    FileSystemEnvironment,
+    LLMHelper,
+    MapError,
+    MemoryStoreEnvironment,
+    NullEnvironment,
+    StoreError,
+)
 from llmhelper.engine.time_limit import TimeLimit
 from llmhelper.runtime import run_sync
 from llmhelper.store import access
-from llmhelper.testing import ScriptedModel
+from llmhelper.testing import ScriptedModel, calls
 
 
 def replies_in(store):
@@ -22,6 +34,57 @@ def replies_in(store):
 
 def named(llm, item):
     return llm.prompt(str(item)).output_file(f"{item}.txt")
+
+
+@contextmanager
+def crowd():
+    """Other steps are being made for as long as the block lasts."""
+    claims = [access.Claim(NullEnvironment(), "") for _ in range(8)]
+    for claim in claims:
+        run_sync(claim.__aenter__())
+    try:
+        yield
+    finally:
+        for claim in claims:
+            run_sync(claim.release())
+
+
+class Counting(FileSystemEnvironment):
+    refused = 0
+
+    def claim(self, key):
+        taken = super().claim(key)
+        self.refused += not taken
+        return taken
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_those_who_want_one_step_in_a_crowd_do_not_get_it_one_by_one(store, stored):
+    model = ScriptedModel(["once"])
+    step = named(LLMHelper(env := Counting(store)).model(model), "shared")
+
+    async def all_at_once():
+        return await asyncio.gather(*(step.arun() for _ in range(100)))
+
+    with crowd():
+        if stored:
+            step.run()
+        assert {result.output for result in run_sync(all_at_once())} == {"once"}
+    assert env.refused < 1500  # one by one, it is up to 100 * 99 / 2
+
+
+def test_in_a_crowd_a_step_can_use_the_stored_answer_that_it_is_replacing(store):
+    model = ScriptedModel(["old", calls(("draft", {})), "new"])
+    llm = LLMHelper(FileSystemEnvironment(store)).model(model).output_file("a.txt").overwrite("exact")
+    llm.prompt("Write").run()
+
+    def draft() -> str:
+        """The first draft."""
+        return llm.prompt("Write").run().output
+
+    with crowd():
+        result = llm.add_tools([draft], timeout=5).prompt("Improve").run()
+    assert model.requests[-1]["messages"][-1]["content"] == "old" and result.output == "new"
 
 
 @pytest.mark.parametrize("rows", [1, 40])
@@ -123,3 +186,77 @@ def test_the_collector_is_left_as_it_was_found(ending):
     else:
         job.run()
     assert during[-1][0] > before[0] and gc.get_threshold() == before
+
+
+def test_cycles_that_the_programs_own_code_leaves_do_not_pile_up():
+    class Page:
+        pass
+
+    before, alive, most = gc.get_threshold(), weakref.WeakSet(), 0
+
+    def build(llm, item):
+        nonlocal most
+        page = Page()
+        page.itself = page
+        alive.add(page)
+        most = max(most, len(alive))
+        return llm.prompt(str(item))
+
+    for _ in LLMHelper().model(ScriptedModel(last_text)).map(range(2000), build).as_completed():
+        pass
+    assert most < 600 and gc.get_threshold() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_forked_during_a_job_collects_as_usual():
+    before = gc.get_threshold()
+    results = iter(LLMHelper().model(ScriptedModel(last_text)).map(range(900), named).as_completed())
+    list(itertools.islice(results, 200))
+    assert gc.get_threshold() != before
+    if not (child := os.fork()):
+        os._exit(gc.get_threshold() != before)
+    list(results)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_an_edit_made_while_other_rows_are_written_is_not_lost(store):
+    class Busy(FileSystemEnvironment):
+        def write_blob(self, key, data):
+            super().write_blob(key, data)
+            if key == "0.txt":
+                (store / "1.txt").write_text("mine")
+
+    model = ScriptedModel(last_text)
+    LLMHelper(FileSystemEnvironment(store)).model(model).map(range(2), named).run()
+    llm = LLMHelper(Busy(store)).model(model).overwrite("force")
+    with crowd():
+        llm.map(range(2), named).run()
+    assert b"mine" in [llm.env.load("1.txt").data, *(revision.data for revision in llm.env.history("1.txt"))]
+
+
+def test_a_step_that_is_cancelled_twice_leaves_no_claim_on_a_remote_store():
+    asked, answered = threading.Event(), threading.Event()
+
+    class Slow(MemoryStoreEnvironment):
+        remote = True
+
+        def claim(self, key):
+            asked.set()
+            answered.wait(30)
+            return super().claim(key)
+
+    step = named(LLMHelper(Slow()).model(ScriptedModel(last_text)), "a")
+
+    async def cancel_and_retry():
+        task = asyncio.create_task(step.arun())
+        await asyncio.to_thread(asked.wait, 30)
+        for _ in range(2):
+            task.cancel()
+            await asyncio.sleep(0.01)
+        answered.set()
+        await asyncio.wait([task])
+        await asyncio.sleep(0.05)
+        assert task.cancelled()
+        return await asyncio.wait_for(step.arun(), 5)
+
+    assert run_sync(cancel_and_retry()).output == "a"

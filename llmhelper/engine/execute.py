@@ -20,7 +20,7 @@ from ..errors import (
 )
 from ..providers.usage import spending
 from ..store import records
-from ..store.access import Claim, crowded, perform, perform_stages
+from ..store.access import Claim, all_stages, crowded, perform, perform_stages
 from ..store.blobs import Stages
 from ..store.journal import Journal, Version
 from ..store.policy import wants_file
@@ -74,22 +74,17 @@ async def execute_alone(step: Step) -> Outcome:
         raise
 
 
-def _worth_a_look(step: Step) -> bool:
-    """A stored answer can be used without a claim, but among steps that are being made it is seldom there."""
-    return step.policy != "force" and not crowded(step.blobs)
-
-
 async def _unnamed(step: Step) -> Outcome:
     blobs = step.blobs
     key = records.unnamed_key(step.ticket.identity if step.ticket else records.digest(b"%d" % id(step)))
-    if blobs.keeps and _worth_a_look(step):
-        latest = (await perform(blobs, Journal, blobs, key)).latest
-        if latest is not None and isinstance(stored := await _recall(step, latest), Outcome):
-            return stored
-    claim = Claim(blobs, key)
+    claim, opening = Claim(blobs, key), _open_journal(step, key)
     try:
-        journal = await claim.take(_open_journal(step, key))
-        return await _resolve_unnamed(step, journal)
+        journal = await claim.take_if_free(opening) if crowded(blobs) else None
+        if journal is None and blobs.keeps and step.policy != "force":
+            latest = (await perform(blobs, Journal, blobs, key)).latest
+            if latest is not None and isinstance(stored := await _recall(step, latest), Outcome):
+                return stored
+        return await _resolve_unnamed(step, journal or await claim.take(opening))
     finally:
         await claim.release()
 
@@ -125,15 +120,16 @@ async def _resolve_unnamed(step: Step, journal: Journal) -> Outcome:
 
 
 async def _named(step: Step, name: str) -> Outcome:
+    """A stored answer needs no claim, but among steps that are being made it is seldom worth a look first."""
     blobs = step.blobs
-    if _worth_a_look(step):
-        version = await perform(blobs, _settled_version, step, name)
-        if version is not None and isinstance(found := await _recall(step, version), Outcome):
-            return found
-    claim = Claim(blobs, name)
+    claim, opening = Claim(blobs, name), _open_slot(step, name)
     try:
-        slot, newer = await claim.take(_open_slot(step, name))
-        return await _resolve(step, slot, newer)
+        opened = await claim.take_if_free(opening) if crowded(blobs) else None
+        if opened is None and step.policy != "force":
+            version = await perform(blobs, _settled_version, step, name)
+            if version is not None and isinstance(found := await _recall(step, version), Outcome):
+                return found
+        return await _resolve(step, *(opened or await claim.take(opening)))
     except ArtifactExistsError as error:
         if plan.current is None:
             raise
@@ -326,7 +322,14 @@ def _answer_entry(journal: Journal, answer: Answer) -> Entry:
 
 def _publish(step: Step, slot: Slot, new: Answer | Version) -> Stages[None]:
     slot.look()  # a person may have been at the file while the model was
-    yield
+    if slot.data is None:
+        yield
+        yield from _write(step, slot, new)
+    else:  # and may be at it again by the time that the other steps have caught up
+        all_stages(_write(step, slot, new))
+
+
+def _write(step: Step, slot: Slot, new: Answer | Version) -> Stages[None]:
     if slot.touched and slot.data != new.content:
         if step.policy == "fail":
             _check_replaceable(step, slot, "it was written while the step was running")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -33,7 +34,9 @@ async def perform(blobs: Blobs, operation: Callable[..., T], *args: Any) -> T:
     try:
         return await asyncio.shield(work)
     except asyncio.CancelledError:
-        await asyncio.wait([work])  # a write must not land after its claim is released
+        while not work.done():  # a write must not land after its claim is released
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([work])
         raise
 
 
@@ -49,7 +52,7 @@ async def perform_stages(blobs: Blobs, work: Stages[T]) -> T:
     system keeps them all out of the processor's caches. The work is done even if its step is cancelled.
     """
     if not crowded(blobs):
-        return await perform(blobs, _all_stages, work)
+        return await perform(blobs, all_stages, work)
     done: asyncio.Future[T] = asyncio.Future()
     if not _due:
         done.get_loop().call_soon(_catch_up)
@@ -61,7 +64,7 @@ async def perform_stages(blobs: Blobs, work: Stages[T]) -> T:
         raise
 
 
-def _all_stages(work: Stages[T]) -> T:
+def all_stages(work: Stages[T]) -> T:
     try:
         while True:
             next(work)
@@ -106,20 +109,26 @@ class Claim:
     def __init__(self, blobs: Blobs, key: str) -> None:
         self._blobs, self._key = blobs, key
 
-    def _take(self, then: Stages[T] | None) -> Stages[tuple[T | None] | None]:
+    def _take(self, then: Stages[T]) -> Stages[T | None]:
         if not self._blobs.claim(self._key):
             return None
         _claims.add(self)
         yield
-        return (None if then is None else (yield from then),)
+        return (yield from then)
 
-    async def take(self, then: Stages[T] | None = None) -> T:
-        """Wait for the claim, and do some work under it. Whatever happens, `release` has to follow."""
+    def take_if_free(self, then: Stages[T]) -> Awaitable[T | None]:
+        """Take the claim and do some work under it, or give None. Either way, `release` has to follow."""
+        return perform_stages(self._blobs, self._take(then))
+
+    async def take(self, then: Stages[T]) -> T:
+        """As `take_if_free`, but wait. In stages, only one of those who wait would pass in each round."""
         pause = 0.002
-        while not (done := await perform_stages(self._blobs, self._take(then))):
+        while True:
+            done = await perform(self._blobs, all_stages, self._take(then))
+            if self in _claims:
+                return cast("T", done)
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 1.0 if self._blobs.remote else 0.1)
-        return cast("T", done[0])
 
     async def release(self) -> None:
         if self in _claims:
@@ -128,13 +137,17 @@ class Claim:
 
     async def __aenter__(self) -> None:
         try:
-            await self.take()
+            await self.take(_nothing())
         except BaseException:
             await self.release()
             raise
 
     async def __aexit__(self, *_: object) -> None:
         await self.release()
+
+
+def _nothing() -> Stages[None]:
+    yield
 
 
 @cache
