@@ -91,7 +91,7 @@ def counted(env):
 
     def count(request, **_):
         assert "Expect" not in request.headers
-        methods.update([request.method] * ("/runs/" not in request.url))
+        methods.update([request.method] * ("/runs/" not in request.url and "batches" not in request.url))
 
     with hooked(env, "before-send.s3", count):
         yield methods

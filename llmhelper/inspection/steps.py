@@ -112,7 +112,7 @@ def _events(entries: list[Entry], logged: list[Entry]) -> list[Entry]:
     unrecorded = [
         entry
         for entry in logged
-        if entry["kind"] in ("step", "failed") or (entry["kind"] == "attempt" and "usage" not in entry)
+        if entry["kind"] in ("step", "failed") or (entry["kind"] == "attempt" and "error" in entry)
     ]
     unrecorded.sort(key=lambda entry: last_time([entry]), reverse=True)
     merged = []
