@@ -98,6 +98,7 @@ class Tool:
     timeout: float | None = None
     state: LiveState | None = None
     run: Callable[..., Any]
+    _never_blocks = False  # so its async `run` can stay on the core loop, which saves hops between threads
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -134,14 +135,21 @@ class Tool:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run the tool now. Nothing is stored: for that, use `llm.call(tool, ...)`."""
         if inspect.iscoroutinefunction(self.run):
-            return run_sync(call_user(self.run, *args, **kwargs))
+            return run_sync(running(self, args, kwargs))
         return self.run(*args, **kwargs)
 
     async def acall(self, *args: Any, **kwargs: Any) -> Any:
-        return await run_async(call_user(self.run, *args, **kwargs))
+        return await run_async(running(self, args, kwargs))
 
     def __repr__(self) -> str:
         return f"<Tool {self.label}>"
+
+
+async def running(tool: Tool, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Await this on the core loop."""
+    if tool._never_blocks:
+        return await tool.run(*args, **kwargs)
+    return await call_user(tool.run, *args, **kwargs)
 
 
 class FunctionTool(Tool):

@@ -13,8 +13,7 @@ from pydantic_core import to_json
 
 from ..errors import InputError, LLMHelperError, ToolError
 from ..redaction import scrub
-from ..runtime import call_user
-from .tool import Tool
+from .tool import Tool, running
 
 MAX_RESULT_BYTES = 32 * 1024 * 1024
 
@@ -24,7 +23,7 @@ async def invoke(tool: Tool, args: list[Any], kwargs: dict[str, Any], seconds: f
     limit = asyncio.timeout(seconds)
     try:
         async with limit:
-            result = await call_user(tool.run, *args, **kwargs)
+            result = await running(tool, args, kwargs)
     except TimeoutError:
         if not limit.expired():
             raise

@@ -97,6 +97,8 @@ class _Session(LiveState):
 
 
 class MCPTool(Tool):
+    _never_blocks = True
+
     def __init__(self, link: _Link, definition: Any, settings: Any, state: LiveState | None) -> None:
         self._link, self._name, self._settings = link, definition.name, settings
         self.name = definition.name

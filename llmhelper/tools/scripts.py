@@ -31,6 +31,8 @@ _DISCOVERY_TIMEOUT = 30
 class ScriptTool(Tool):
     """`command` makes the command line for a call's arguments. `source` is what decides its result."""
 
+    _never_blocks = True
+
     def __init__(
         self, entry: Entry, command: Callable[[Mapping[str, Any]], list[str]], source: Any, cwd: str
     ) -> None:
