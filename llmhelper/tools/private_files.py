@@ -22,6 +22,7 @@ _FOLDERS = {RECORDS, ".ssh", ".aws", ".gnupg"}
 _NAMES = {*_FOLDERS, ".git", ".envrc", ".netrc", ".npmrc", ".pypirc", ".git-credentials"}
 INSTALLED = {"node_modules", "__pycache__", ".venv", "venv", ".mypy_cache", ".ruff_cache", ".pytest_cache"}
 _TEMPLATES = (".example", ".sample", ".template")
+_TELLTALES = re.compile(r"/\.|\.env|/config\.|/head")  # most folders have no name that needs a closer look
 _OUR_SECTIONS = re.compile(r"\b(?:secrets|models|tools)[\"']?\s*:|api_?key", re.IGNORECASE)
 
 
@@ -76,6 +77,8 @@ def survey(root: Path) -> Survey:
     repositories: set[Path] = set()
     for place, folders, files in os.walk(root):
         names = folders + files
+        if not _TELLTALES.search(f"/{'/'.join(names).casefold()}"):
+            continue
         repositories.update(Path(place, name) for name in names if name.casefold() == ".git")
         if is_git_directory(names):
             repositories.add(Path(place))
