@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from functools import wraps
-from inspect import iscoroutinefunction
+from inspect import iscoroutinefunction, signature
 from typing import Any, TypeVar, cast
 
 from .errors import InputError, did_you_mean
@@ -44,3 +45,18 @@ def check_keywords(verb: str, given: Iterable[str], known: Collection[str]) -> N
 def check_count(name: str, value: object) -> None:
     if not isinstance(value, int) or value < 1:
         raise InputError(f"{name} must be a whole number, at least 1, not {shorten(repr(value))}.")
+
+
+def check_models(models: object) -> None:
+    if isinstance(models, str) or not isinstance(models, Iterable):
+        raise InputError(f"models is a list, such as [{models!r}].")
+
+
+def takes(function: Any, positional: int) -> bool:
+    """Whether it can be called with that many arguments."""
+    try:
+        with suppress(ValueError):  # some built-ins have no signature
+            signature(function).bind(*[None] * positional)
+    except TypeError:
+        return False
+    return True

@@ -13,6 +13,7 @@ from support import snapshot
 
 from llmhelper import (
     BudgetExceededError,
+    ConfigError,
     FileSystemEnvironment,
     InputError,
     InvalidOutputError,
@@ -30,6 +31,8 @@ from llmhelper.benchmark import (
 )
 from llmhelper.engine.plan import planning
 from llmhelper.testing import ScriptedModel, calls
+
+NAN = float("nan")  # an empty cell, as pandas gives it
 
 
 class Number(BaseModel):
@@ -334,6 +337,11 @@ def test_a_faulty_check_is_an_error_and_the_answers_are_kept(fresh, check, messa
         ({"cases": [Case("a", 1), Case("b")]}, "Case 2: it has no expected answer"),
         ({"cases": numbers(1), "repeats": 0}, "repeats"),
         ({"cases": numbers(1), "alpha": 0.95}, "alpha"),
+        ({"cases": numbers(1), "repeat": 2}, "no 'repeat' .did you mean 'repeats'"),
+        ({"cases": [*numbers(1), {"prompt": "1", "expected": NAN}]}, "Case 2: it has no expected answer"),
+        ({"cases": [{"prompt": NAN, "expected": 1}]}, "Case 1: there is no text"),
+        ({"cases": [{"land": " ", "expected": 1}], "prompt": "Capital of {land}?"}, "nothing in land"),
+        ({"cases": [{"land": NAN, "expected": 1}], "prompt": "Capital of {land}?"}, "nothing in land"),
     ],
 )
 def test_bad_input_is_refused_before_any_call(settings, message):
@@ -455,3 +463,24 @@ def test_a_crash_before_a_failures_note_is_not_taken_for_a_deletion(fresh, serve
         benchmark_models(fresh(), [server.model()], cases=numbers(1))
     (cell,) = benchmark_models(fresh(), [server.model()], cases=numbers(1)).cells
     assert (cell.error, len(server.requests)) == ("refused", 1) and fresh().env.exists(cell.file)
+
+
+def test_a_prompt_in_place_of_a_helper_is_explained():
+    with pytest.raises(InputError, match=r"llm\.prompt\(text\)"):
+        benchmark_models("What is 2 + 2?", [ScriptedModel([])])
+
+
+def test_an_unknown_judge_is_found_before_any_answer_is_paid_for():
+    model = knowing("a")
+    with pytest.raises(ConfigError, match="jugde"):
+        benchmark_models(LLMHelper(), [model], check=judge(LLMHelper().model("jugde")), cases=numbers(2))
+    assert paid(model) == 0
+
+
+def test_a_judge_reads_the_reply_where_the_output_has_no_json_form(store):
+    referee, kept = ScriptedModel(lambda _: {"reason": "So.", "score": 1}, "judge"), []
+    for _ in range(2):
+        llm = LLMHelper(FileSystemEnvironment(store))
+        opaque = llm.parser(lambda _: kept.append(object()) or kept[-1])
+        benchmark_models(opaque, [ScriptedModel(["Lima"])], check=judge(llm.model(referee)), cases=["Peru?"])
+    assert ["Lima" in last_text(request) for request in referee.requests] == [True]

@@ -56,5 +56,8 @@ def test_no_module_imports_from_above():
 
 @pytest.mark.parametrize("package", ["search", "benchmark"])
 def test_built_on_the_public_builder_alone(package):
-    inside = {target for module, target in imports() if module.startswith(package) and "engine" in target}
-    assert inside <= {"engine.progress"}
+    """Besides it they share only plumbing, which knows nothing of requests, models or records."""
+    plumbing = {"arguments", "data", "errors", "redaction", "runtime", "text"}
+    used = {target for module, target in imports() if module.startswith(package)} - set(llmhelper.__all__)
+    inside = {target for target in used if target.partition(".")[0] not in {package, *plumbing}}
+    assert inside == {"engine.progress"}

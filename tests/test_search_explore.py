@@ -397,3 +397,16 @@ def test_a_search_over_models_goes_on_after_a_passing_failure_has_changed_its_tr
     assert len(first.failures) == 1 and not second.failures
     assert [node.name for node in first.nodes] != [node.name for node in second.nodes]
     assert len({(node.name, node.model) for node in first.nodes + second.nodes}) == len(server.requests)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda llm: explore(llm, lambda parent: ("a", 1)), r"expand\(llm, parent\)"),
+        (lambda llm: explore("Write a slogan.", expand), "a helper"),
+    ],
+)
+def test_a_wrong_call_is_explained_before_anything_is_written(llm, store, mistake, advice):
+    with pytest.raises(InputError, match=advice):
+        mistake(llm)
+    assert not store.exists()

@@ -16,8 +16,7 @@ from ..errors import (
 from ..redaction import scrub
 
 if TYPE_CHECKING:
-    from ..helper import LLMHelper
-    from ..result import Result
+    from .. import LLMHelper, Result
 
 FOLDER = "bench"
 _KINDS = {

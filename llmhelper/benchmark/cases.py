@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from math import isnan
 from typing import TYPE_CHECKING, Any
 
 from ..data import Template, read_rows
@@ -55,7 +56,6 @@ def read_cases(source: Cases | None, prompt: str | None, expected: str | None, b
     template = None if prompt is None else Template(prompt)
     if template is not None and not template.fields:
         raise InputError("The prompt has no {column} in it, so every case would ask the same.")
-    fill = None if template is None else template.fill
     rows: Iterable[Any]
     if isinstance(source, str | os.PathLike):
         needed = [*(template.fields if template else ()), *filter(None, [expected])]
@@ -67,7 +67,7 @@ def read_cases(source: Cases | None, prompt: str | None, expected: str | None, b
     cases = []
     for number, row in enumerate(rows, 1):
         try:
-            case = _case(row, fill, expected, built)
+            case = _case(row, template, expected, built)
         except InputError as error:
             raise InputError(f"Case {number}: {error}") from None
         cases.append(replace(case, id=_text(case.id) or str(number), group=_text(case.group)))
@@ -76,21 +76,24 @@ def read_cases(source: Cases | None, prompt: str | None, expected: str | None, b
     return cases
 
 
-def _case(
-    row: Any, fill: Callable[[Mapping[str, Any]], str] | None, expected: str | None, built: bool
-) -> Case:
+def _case(row: Any, template: Template | None, expected: str | None, built: bool) -> Case:
     if isinstance(row, Case):
-        return row if fill is None else replace(row, prompt=fill({"prompt": row.prompt, **row.data}))
+        columns = {"prompt": row.prompt, **row.data}
+        return row if template is None else replace(row, prompt=_filled(template, columns))
     if isinstance(row, str):
         row = {"prompt": row}
     if not isinstance(row, Mapping):
         raise InputError(f"it is a {type(row).__name__}, and a case is a Case, a dict or a prompt.")
-    named = {fold(str(column)): value for column, value in row.items()}
+    # pandas gives an empty cell as NaN.
+    cells = {
+        column: None if isinstance(value, float) and isnan(value) else value for column, value in row.items()
+    }
+    named = {fold(str(column)): value for column, value in cells.items()}
     if expected is not None and fold(expected) not in named:
         raise InputError(f"there is no column {expected!r}{did_you_mean(expected, list(map(str, row)))}.")
     asked = "" if built else _text(_first(named, _PROMPT_COLUMNS))
-    if fill is not None:
-        asked = fill(row)
+    if template is not None:
+        asked = _filled(template, cells)
     elif not built and not asked.strip():
         raise InputError(
             f"there is no text in a column named {' or '.join(_PROMPT_COLUMNS)}. Its columns are "
@@ -99,6 +102,12 @@ def _case(
     answer = _first(named, _EXPECTED_COLUMNS if expected is None else (fold(expected),))
     blank = isinstance(answer, str) and not answer.strip()
     return Case(asked, None if blank else answer, _text(named.get("id")), _text(named.get("group")), row)
+
+
+def _filled(template: Template, row: Mapping[str, Any]) -> str:
+    if not any(value.strip() for value in template.values(row).values()):
+        raise InputError(f"it has nothing in {', '.join(template.fields)}: fill that in, or remove the row.")
+    return template.fill(row)
 
 
 def _first(row: Mapping[str, Any], columns: tuple[str, ...]) -> Any:

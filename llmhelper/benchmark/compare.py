@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
+from ..arguments import check_count
 from ..engine import progress
 from ..errors import InputError
 from .cells import Cell
@@ -17,7 +18,7 @@ from .roster import Models
 from .summary import unit_scores
 
 if TYPE_CHECKING:
-    from ..helper import LLMHelper
+    from .. import LLMHelper
     from .checks import Check
 
 Method = Literal["betting", "rounds"]
@@ -102,8 +103,7 @@ class _Play:
             raise InputError("A tournament needs at least two models.")
         if method not in ("betting", "rounds"):
             raise InputError(f"method is 'betting' or 'rounds', not {method!r}.")
-        if not isinstance(round_size, int) or round_size < 1:
-            raise InputError(f"round_size must be a whole number, at least 1, not {round_size!r}.")
+        check_count("round_size", round_size)
         self.grid, self._method = grid, method
         self._referee: Referee = (
             Betting(models, grid.alpha) if method == "betting" else Rounds(models, round_size)

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from inspect import isroutine
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, Never, TypedDict
 
-from .. import Model
+from .. import LLMHelper, Model
+from ..arguments import check_count, check_keywords
 from ..errors import (
     InputError,
     InvalidEditError,
@@ -20,7 +21,6 @@ from ..errors import (
     RefusalError,
     TruncatedError,
 )
-from ..helper import LLMHelper
 from ..redaction import scrub
 from ..runtime import run_async
 from .answers import Answer, extension, kind_of, replacing
@@ -31,7 +31,7 @@ from .roster import Models, folder_of, label_models
 from .scoring import Scorer
 
 if TYPE_CHECKING:
-    from ..result import Result
+    from .. import Result
     from .checks import Check
 
 OUTAGES_IN_A_ROW = 16
@@ -92,10 +92,13 @@ class Grid:
         concurrency: int = 16,
         alpha: float = 0.05,
         retry_failed: bool = False,
+        **unknown: Never,
     ) -> None:
-        for name, number in (("repeats", repeats), ("concurrency", concurrency)):
-            if not isinstance(number, int) or number < 1:
-                raise InputError(f"{name} must be a whole number, at least 1, not {number!r}.")
+        if not isinstance(llm, LLMHelper):
+            raise InputError("A benchmark takes a helper first, such as llm.prompt(text), then the models.")
+        check_keywords("A benchmark", unknown, Settings.__annotations__)
+        check_count("repeats", repeats)
+        check_count("concurrency", concurrency)
         if not 0 < alpha <= 0.5:
             raise InputError(f"alpha is the chance of a false finding, such as 0.05, not {alpha!r}.")
         if isroutine(schema) or isinstance(schema, Judge):  # pydantic would take a function for a schema
@@ -103,7 +106,7 @@ class Grid:
         self._llm, self._retry_failed = llm, retry_failed
         self.concurrency, self.alpha = concurrency, alpha
         self.models = label_models(llm, models)
-        self._folders = {label: folder_of(model) for label, model in self.models.items()}
+        self._folders = {label: folder_of(llm.model(model)) for label, model in self.models.items()}
         listed = read_cases(cases, prompt, expected, build is not None)
         self.scorer = Scorer(check, listed)
         requests: dict[str, list[Trial]] = {}

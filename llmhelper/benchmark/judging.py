@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from .. import LLMHelper
 from ..errors import InputError, LLMHelperError
-from ..helper import LLMHelper
+from ..text import stable_json
 from .answers import FOLDER, replacing
 from .checks import as_text
 
 if TYPE_CHECKING:
-    from ..result import Result
+    from .. import Result
     from .cases import Case
 
 DEFAULT_RUBRIC = "1 if the answer is correct, 0 if it is not. Wording and length do not matter."
@@ -39,6 +40,7 @@ def judge(llm: LLMHelper[Any], rubric: str = DEFAULT_RUBRIC) -> Judge:
     """A check in which `llm` scores each answer by the rubric, without being told which model gave it."""
     if not isinstance(llm, LLMHelper):
         raise InputError("A judge is a helper, which brings its store and budget: judge(llm.model(...)).")
+    _ = llm.model_name  # a name that is not known is found now, and not when the answers are paid for
     return Judge(llm, rubric)
 
 
@@ -59,7 +61,7 @@ class Verdicts:
         )
         if case.expected is not None:
             ask = ask.add_object(as_text(case.expected), "reference_answer")
-        ask = ask.add_object(as_text(result.output), "answer")
+        ask = ask.add_object(_answer(result), "answer")
         fingerprint = ask.output_file("verdict.json").fingerprint(Verdict)
         if fingerprint not in self._asked:
             step = ask.output_file(f"{FOLDER}/verdicts/{fingerprint}.json").agenerate(Verdict)
@@ -75,6 +77,14 @@ class Verdicts:
     def forget(self) -> None:
         """Drop what belongs to the event loop of a batch that is over."""
         self._asked.clear()
+
+
+def _answer(result: Result[Any]) -> str:
+    """An output with no JSON form is judged by its reply: its repr may hold an address, new in each run."""
+    try:
+        return result.output if isinstance(result.output, str) else stable_json(result.output)
+    except InputError:
+        return str(result)
 
 
 def _task(result: Result[Any]) -> str:

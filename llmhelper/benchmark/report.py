@@ -136,7 +136,9 @@ class Report:
 
     def save(self, path: str | os.PathLike[str], *, cells: bool = False) -> Path:
         """Write .html, .json, .csv or .txt. `cells` is as for `to_csv`."""
-        target = check_target(path)
+        target = Path(path)
+        if target.suffix.lower() not in SUFFIXES:
+            raise InputError(f"The name of a report ends in {', '.join(SUFFIXES)}, and {path} does not.")
         forms = (self.to_html, self.to_json, lambda: "\ufeff" + self.to_csv(cells=cells), lambda: f"{self}\n")
         text = forms[SUFFIXES.index(target.suffix.lower())]()  # Excel needs the BOM to read UTF-8
         try:
@@ -197,12 +199,6 @@ class Tournament(Report):
 
     def _flat(self, summary: Summary) -> dict[str, Any]:
         return super()._flat(summary) | {"survived": summary.model in self.survivors}
-
-
-def check_target(path: str | os.PathLike[str]) -> Path:
-    if Path(path).suffix.lower() not in SUFFIXES:
-        raise InputError(f"The name of a report ends in {', '.join(SUFFIXES)}, and {path} does not.")
-    return Path(path)
 
 
 def _csv(rows: Sequence[dict[str, Any]]) -> str:

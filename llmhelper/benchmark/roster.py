@@ -6,18 +6,16 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .. import Model
-from ..config import current_config
+from .. import LLMHelper, Model
+from ..arguments import check_models
 from ..errors import InputError
-from ..helper import LLMHelper
 from .answers import FOLDER
 
 Models = Iterable[str | Model] | Mapping[str, str | Model]
 
 
 def label_models(llm: LLMHelper[Any], models: Models) -> dict[str, str | Model]:
-    if isinstance(models, str | Model):
-        raise InputError(f"models is a list, such as [{models!r}].")
+    check_models(models)
     if isinstance(models, Mapping):
         pairs = [(str(label), model) for label, model in models.items()]
     else:
@@ -38,7 +36,7 @@ def label_models(llm: LLMHelper[Any], models: Models) -> dict[str, str | Model]:
     return labelled
 
 
-def folder_of(model: str | Model) -> str:
+def folder_of(llm: LLMHelper[Any]) -> str:
     """Named after the model and not its alias, so that a new alias finds the answers."""
-    name = current_config().endpoint(model).name.lower()
+    name = llm.model_name.lower()
     return f"{FOLDER}/{re.sub(r'[^a-z0-9.]+', '-', name)[:100].strip('-.')}"

@@ -14,7 +14,7 @@ from .checks import READY_MADE, exact
 from .judging import Judge, Verdicts
 
 if TYPE_CHECKING:
-    from ..result import Result
+    from .. import Result
     from .cases import Case
     from .checks import Check
 

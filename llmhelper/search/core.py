@@ -9,6 +9,7 @@ from random import Random
 from string import ascii_lowercase
 from typing import Generic
 
+from ..arguments import check_models
 from ..errors import InputError, did_you_mean
 from ..redaction import scrub
 from .adaptive import Adaptive
@@ -29,8 +30,7 @@ class Search(Generic[T]):
     def __init__(
         self, strategy: str | Strategy = "adaptive", *, models: Sequence[str] = (), seed: int = 0
     ) -> None:
-        if isinstance(models, str):
-            raise InputError(f"models is a list, such as [{models!r}].")
+        check_models(models)
         if twice := [model for model, times in Counter(models).items() if times > 1]:
             raise InputError(f"models holds {twice[0]!r} twice.")
         self.tree: Tree[T] = Tree()

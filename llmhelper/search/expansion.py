@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple
 
-from .. import Model
+from .. import LLMHelper, Model
+from ..arguments import check_count, check_models, takes
 from ..engine import progress
 from ..errors import InputError, LLMHelperError, MapError, StoreError
-from ..helper import LLMHelper
 from ..redaction import scrub
 from ..runtime import run_async, run_sync
 from ..text import count, shorten, stable_json
@@ -20,7 +20,7 @@ from .core import Search
 from .drawing import one_line
 from .schedule import Schedule
 from .strategies import Strategy
-from .tree import Node, T, Tree, check_count, check_score
+from .tree import Node, T, Tree, check_score
 
 
 class Candidate(NamedTuple, Generic[T]):
@@ -102,10 +102,9 @@ class _Run:
     ) -> None:
         check_count("budget", budget)
         check_count("concurrency", concurrency)
-        if not callable(expand):
-            raise InputError(f"expand is a function of a helper and a parent, not {shorten(repr(expand))}.")
-        if isinstance(models, str | Model):
-            raise InputError(f"models is a list, such as [{models!r}].")
+        check_models(models)
+        if not isinstance(llm, LLMHelper) or not takes(expand, 2):
+            raise InputError("explore takes a helper, then a function expand(llm, parent).")
         # A reply that failed has to fail again on a rerun, or the tree would turn out differently.
         self._llm = llm.subenv(name).retries(rerun=False)
         self._helpers = {label: self._llm.model(model) for label, model in _labelled(models).items()}

@@ -130,8 +130,3 @@ def check_score(score: object) -> float:
     if isinstance(score, SupportsFloat) and 0 <= float(score) <= 1:
         return float(score)
     raise InputError(f"A score is a number from 0 to 1, not {shorten(repr(score))}: scale it to that range.")
-
-
-def check_count(name: str, value: object) -> None:
-    if not isinstance(value, int) or value < 1:
-        raise InputError(f"{name} must be a whole number, at least 1, not {shorten(repr(value))}.")
