@@ -232,3 +232,11 @@ def test_the_models_of_a_server_need_no_config(bench, server):
     Path("config.yml").unlink()
     status, out, _ = bench("--model-url", server.url, "--json")
     assert status == 0 and [each["score"] for each in json.loads(out)["models"]] == [1, 0.25]
+
+
+@pytest.mark.parametrize("form", [[], ["--json"], ["--csv"]])
+def test_a_pipe_gets_utf_8_whatever_the_system_prefers(bench, monkeypatch, form):
+    Path("cases.csv").write_text("question,answer,group\nJapan,Tokyo,日本\nPeru,Lima,Perú\n", "utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    done = python("-m", "llmhelper", "bench", "cases.csv", "--models", "good", *form, encoding="utf-8")
+    assert "日本" in done.stdout

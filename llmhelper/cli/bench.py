@@ -8,6 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, did_you_mean
+from .flag_values import positive, share
 from .stdout import reader_may_leave
 
 if TYPE_CHECKING:
@@ -36,11 +37,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--system", help="the system message")
     add("--schema", help="module:Name, file.py:Name or a JSON Schema file")
     add("--temperature", type=float, metavar="T")
-    add("--max-tokens", type=_positive, metavar="N")
-    add("--repeats", type=_positive, default=1, metavar="N", help="answers from each model to each case")
+    add("--max-tokens", type=positive, metavar="N")
+    add("--repeats", type=positive, default=1, metavar="N", help="answers from each model to each case")
     add(
         "--limit",
-        type=_positive,
+        type=positive,
         metavar="N",
         help="only the first N cases; of the suite, N of each task (10)",
     )
@@ -54,13 +55,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("running").add_argument
     add("--tournament", action="store_true", help="drop each model as soon as it is shown to be worse")
-    add(
-        "--rounds", type=_positive, metavar="N", help="a plain tournament: the last is out after each N cases"
-    )
+    add("--rounds", type=positive, metavar="N", help="a plain tournament: the last is out after each N cases")
     add("--seed", type=int, default=0, help="for a tournament's order and the suite's cases")
     add("--store", default="out", metavar="DIR", help="where answers are kept, under bench/ (default: out)")
     add("--budget", type=float, metavar="USD", help="spend at most this much")
-    add("--concurrency", type=_positive, default=16, metavar="N")
+    add("--concurrency", type=positive, default=16, metavar="N")
     add("--retry-failed", action="store_true", help="ask again where a reply was invalid, cut off or refused")
 
     group = parser.add_argument_group("results")
@@ -74,7 +73,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--html", metavar="FILE", help="write a self-contained report")
     add("--answers", metavar="FILE", help="write CSV with a row for each answer")
-    add("--fail-under", type=_share, metavar="SCORE", help="fail if a model scores less: 0.8, or 80%%")
+    add("--fail-under", type=share, metavar="SCORE", help="fail if a model scores less: 0.8, or 80%%")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -82,6 +81,7 @@ def execute(args: argparse.Namespace) -> int:
     from ..benchmark import benchmark_models, tournament
     from ..data import load_schema
     from ..helper import LLMHelper
+    from .screen import Screen
     from .stores import open_store
 
     for flag, path, suffix in (("--html", args.html, ".html"), ("--answers", args.answers, ".csv")):
@@ -114,7 +114,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.answers:
         report.save(args.answers, cells=True)
     with reader_may_leave():
-        sys.stdout.write(report.to_json() if args.json else report.to_csv() if args.csv else f"{report}\n")
+        Screen().reply(report.to_json() if args.json else report.to_csv() if args.csv else f"{report}\n")
     return _status(report, args)
 
 
@@ -175,19 +175,3 @@ def _status(report: Report, args: argparse.Namespace) -> int:
             print(printable(f"{model} scored {shown}, under {percent(args.fail_under)}."), file=sys.stderr)
             status = _BELOW
     return status
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
-    return int(text)
-
-
-def _share(text: str) -> float:
-    try:
-        share = round(float(text[:-1]) / 100, 9) if text.endswith("%") else float(text)
-    except ValueError:
-        share = -1
-    if not 0 <= share <= 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a score: write 0.8 or 80%")
-    return share

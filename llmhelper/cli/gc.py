@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import re
 import sys
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
 from . import stores
+from .flag_values import age
 from .stdout import reader_may_leave
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ KINDS = {
     "leftovers": "temporary files, and objects that no record refers to",
 }
 _MEANINGS = KINDS | {"objects": "attachments, turns and long prompts that only those records refer to"}
-_SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SHOWN_OF_A_KIND = 10
 
 
@@ -31,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     kinds = parser.add_argument_group("what to delete")
     for kind, meaning in KINDS.items():
         kinds.add_argument(f"--{kind}", action="store_true", help=meaning)
-    parser.add_argument("--older-than", type=_age, default=0.0, metavar="AGE", help="such as 30d, 12h or 4w")
+    parser.add_argument("--older-than", type=age, default=0.0, metavar="AGE", help="such as 30d, 12h or 4w")
     parser.add_argument(
         "--name", action="append", default=[], metavar="PATTERN", help="only the records of these files"
     )
@@ -41,12 +40,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     consent.add_argument("--dry-run", action="store_true", help="only say what would go")
     consent.add_argument("-y", "--yes", action="store_true", help="do not ask before deleting")
     stores.add_store_argument(parser)
-
-
-def _age(text: str) -> float:
-    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?)([mhdw])", text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number followed by m (minutes), h, d or w")
-    return float(found[1]) * _SECONDS[found[2]]
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -6,6 +6,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from . import stores
+from .flag_values import positive
 
 if TYPE_CHECKING:
     from ..inspection.activity import Run
@@ -26,16 +27,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--name", metavar="PATTERN", help="only requests for these files, such as 'chapters/*'"
     )
-    parser.add_argument("-n", "--limit", type=_positive, default=20, help="how many runs and requests (20)")
+    parser.add_argument("-n", "--limit", type=positive, default=20, help="how many runs and requests (20)")
     parser.add_argument("--all", action="store_true", help="every run and request")
     parser.add_argument("--json", action="store_true", help="print JSON")
     stores.add_store_argument(parser)
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
 
 
 def execute(args: argparse.Namespace) -> int:
