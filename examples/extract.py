@@ -38,7 +38,10 @@ def main() -> None:
         .overwrite("exact")
     )
     with args.data.open(newline="", encoding="utf-8-sig") as file:
-        for row in csv.DictReader(file):
+        rows = csv.DictReader(file)
+        if not {"id", "text"} <= set(rows.fieldnames or ()):
+            parser.error(f"{args.data} needs the columns id and text, separated by commas")
+        for row in rows:
             result = llm.prompt(row["text"]).output_file(f"{row['id']}.json").generate(Person)
             print(f"{args.store}/{result.artifact.name}: {result.output!r}", flush=True)
 

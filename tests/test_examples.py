@@ -80,3 +80,9 @@ def test_the_embedded_model_streams_and_reports_a_cut(embedded):
     assert [result.output.city for result in together] == ["Paris"] * 3
     with pytest.raises(TruncatedError):
         llm.options(max_tokens=2).run()
+
+
+def test_extract_names_the_columns_that_it_lacks(configured):
+    Path("people.csv").write_text("name;bio\nAda;A keeper.\n")
+    done = python(EXAMPLES / "extract.py", "people.csv", check=False)
+    assert (done.returncode, "the columns id and text" in done.stderr) == (2, True)
