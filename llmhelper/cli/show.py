@@ -26,6 +26,7 @@ def execute(args: argparse.Namespace) -> int:
     from ..inspection import messages, steps, transcript
     from ..inspection.reading import last_of, read_entries, step_id
     from ..inspection.terminal import say, say_json
+    from ..inspection.versions import Versions
 
     env, name = stores.locate(args.name, args.store)
     key = _record(env, name, args)
@@ -41,7 +42,7 @@ def execute(args: argparse.Namespace) -> int:
                 [transcript.heading(step), *transcript.request(step), *transcript.events(step, args.raw)]
             )
         )
-    if args.number is None and env.exists(name) and env.load(name).edited:
+    if args.number is None and env.exists(name) and Versions(env, name).slot.state == "edited":
         say(f"\n{name} has been edited since: llmhelper diff {name}", aside=True)
     for latest in steps.request_keys(env, name)[-1:] if args.number is None else ():
         if latest != key and not last_of(read_entries(env, latest), "answer"):
