@@ -4,9 +4,9 @@ import shutil
 import time
 
 import pytest
-from pydantic import BaseModel, Field, create_model, field_validator
+from pydantic import BaseModel, Field, StrictInt, create_model, field_validator
 from server import Server, last_text
-from support import run_log, snapshot
+from support import cli, run_log, snapshot
 
 from llmhelper import (
     ArtifactExistsError,
@@ -199,6 +199,59 @@ def test_reformatting_is_no_change(rerun, server, store, encoding):
     before = snapshot(store)
     assert workflow(rerun()) == []
     assert snapshot(store) == before
+
+
+LAYOUTS = {
+    "a.yaml": ["z: 1.0  # sure\nb: [x]\n", "# tidied\r\nb:\r\n  - 'x'\r\nz: 1\r\n", "{z: 2, b: [x]}"],
+    "a.json": ['{"z": 1.0, "b": ["x"]}', '{\n\t"b": ["\\u0078"],\n\t"z": 1\n}', '{"z": 2, "b": ["x"]}'],
+}
+
+
+@pytest.mark.parametrize("between", ["nothing", "gc", "another request"])
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_reformatting_an_edited_file_is_no_change(rerun, server, store, name, between):
+    def script(prompt="Go"):
+        llm = rerun().overwrite("exact")
+        made = llm.prompt(prompt).output_file(name).generate(dict)
+        users = [made.continue_(), llm.add_artifact(made.artifact), llm.add_artifact(name)]
+        users.append(llm.add_object(made.output))
+        return sum(not user.prompt(str(number)).run().reused for number, user in enumerate(users))
+
+    server.answer = lambda body: {"z": len(server.requests)}
+    edit, reformatted, changed = LAYOUTS[name]
+    script()
+    (store / name).write_text(edit)
+    assert script() == 4
+    (store / name).write_text(reformatted)
+    if between == "gc":
+        cli("gc", "--store", store, "--history", "--yes")
+    elif between == "another request":
+        script("Again")
+    assert script() == 0
+    assert (store / name).read_bytes() == reformatted.encode()
+    (store / name).write_text(changed)
+    assert script() == 4
+
+
+def test_a_script_that_only_reads_an_edited_file_ignores_its_layout_too(rerun, server, store):
+    server.say({"a": 1})
+    rerun().prompt("Go").output_file("a.yaml").generate(dict)
+    for text, reused in zip(LAYOUTS["a.yaml"], [False, True, False], strict=True):
+        (store / "a.yaml").write_text(text)
+        assert rerun().add_artifact("a.yaml").prompt("Use it").run().reused == reused
+    assert [revision.source for revision in rerun().env.history("a.yaml")] == ["answer"]
+
+
+def test_an_invalid_edit_can_be_mended_by_its_layout(llm, server, store):
+    server.say({"value": [1]})
+    step = llm.prompt("Go").output_file("a.json")
+    step.generate(list[StrictInt])
+    (store / "a.json").write_text("[2.0]")
+    with pytest.raises(InvalidOutputError, match="was edited"):
+        step.generate(list[StrictInt])
+    (store / "a.json").write_text("[2]")
+    assert step.generate(list[StrictInt]).output == [2]
+    assert llm.env.load("a.json").text == "[2]"
 
 
 @pytest.mark.parametrize("policy", ["fail", "exact", "skip"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any
 
 from ..errors import (
     ArtifactExistsError,
@@ -19,7 +20,7 @@ from ..errors import (
     TruncatedError,
 )
 from ..providers.usage import spending
-from ..store import records
+from ..store import layouts, records
 from ..store.access import Claim, all_stages, crowded, perform, perform_stages
 from ..store.blobs import Stages
 from ..store.journal import Journal, Version
@@ -257,17 +258,30 @@ async def _recall(step: Step, version: Version) -> Outcome | Outdated:
     return Outcome(step, value, version.content, version.exchanges, version.replies, True)
 
 
-async def _take_file(step: Step, content: bytes, version: Version | None, same: bool) -> Outcome:
-    """Use a file that a person wrote or changed. If it is invalid, it is theirs to mend."""
+async def _take_file(step: Step, data: bytes, version: Version | None, same: bool) -> Outcome:
+    """Use a file that a person wrote or changed. An edit is used in the layout that it first had."""
+    assert step.name is not None
+    content = await perform(step.blobs, layouts.first_used, step.blobs, step.name, data) if version else data
     try:
-        value = await step.check(step.read, content, True, version)
+        value = await _read_file(step, content, version)
+    except InvalidEditError:
+        if content == data:
+            raise
+        content, value = data, await _read_file(step, data, version)  # a strict field tells 2.0 from 2
+        await perform(step.blobs, layouts.keep, step.blobs, step.name, data)
+    exchanges = version.exchanges if version and same else []
+    return Outcome(step, value, content, exchanges, version.replies if version else [], True, True)
+
+
+async def _read_file(step: Step, content: bytes, version: Version | None) -> Any:
+    """If it is invalid, it is the person's to mend."""
+    try:
+        return await step.check(step.read, content, True, version)
     except (Rejected, InputError) as error:
         raise InvalidEditError(
             f"{step.name} was {'edited' if version else 'not made by this step'} and is not valid: "
             f"{str(error).rstrip('.')}. Correct the file, or delete it to get a new answer."
         ) from None
-    exchanges = version.exchanges if version and same else []
-    return Outcome(step, value, content, exchanges, version.replies if version else [], True, True)
 
 
 def _rewind(

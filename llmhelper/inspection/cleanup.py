@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import StoreError
-from ..store import history, records
+from ..store import history, layouts, records
 from ..store.environment import Environment
 from ..store.names import RECORDS
 from ..store.records import Entry
@@ -121,7 +121,7 @@ class Cleanup:
             # The name's own record goes last: it is what says that the file was deleted.
             sizes = {key: len(data[key]) for key in sorted(old, key=lambda key: key == own)}
             return Item("removed", name, sizes, name) if old and old == [*entries] and not pending else None
-        kept = {pending, slot.origin and slot.origin.journal.key}
+        kept = {pending, slot.origin and slot.origin.journal.key, layouts.key_of(name, slot.data or b"")}
         if slot.state != "clean":  # the file may hold an earlier version again, whose request a rerun can use
             kept |= {key for key in entries if any(_holds(entry, slot.data or b"") for entry in entries[key])}
         if publication is None:

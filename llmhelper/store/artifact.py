@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from .environment import Environment
 
 YAML_SUFFIXES = (".yaml", ".yml")
+DATA_SUFFIXES = (".json", *YAML_SUFFIXES)
 
 
 class Artifact:
@@ -71,13 +73,14 @@ def _refuse_expansion(value: Any, allowed: int) -> None:
             raise ValueError("its aliases expand to far more data than the text holds")
 
 
+@lru_cache(maxsize=4)  # every row of a job may load one edited file
 def meaning(name: str, data: bytes) -> str | bytes:
     """What is left of a file when encoding, line ends and the layout of JSON or YAML are set aside."""
     try:
         text = decode(data, name)
     except InputError:
         return data
-    if name.lower().endswith((".json", *YAML_SUFFIXES)):
+    if name.lower().endswith(DATA_SUFFIXES):
         import json
 
         with suppress(ValueError):

@@ -12,7 +12,7 @@ from typing import Any
 from ..errors import InputError
 from ..text import stable_json
 from ..yaml_file import dump_yaml
-from . import history, rehearsal
+from . import history, layouts, rehearsal
 from .artifact import YAML_SUFFIXES, Artifact, parse_data
 from .blobs import Blobs
 from .names import RECORDS, check_name
@@ -77,6 +77,8 @@ class Environment(Blobs):
             raise InputError(f"There is no artifact named {name!r} in {self!r}.")
         # A file that was only reformatted is handed on as it was made, so that no fingerprint changes.
         data = slot.origin.version.content if slot.origin and slot.state == "clean" else slot.data
+        if slot.origin and (slot.state == "edited" or slot.origin.version.edited):
+            data = layouts.first_used(self.blobs, slot.name, data)
         return Artifact(name, data, self, slot.state == "edited")
 
     def exists(self, name: Name) -> bool:
