@@ -9,7 +9,7 @@ import pytest
 from batch_server import BatchServer
 from pydantic import BaseModel
 from server import PRICE
-from support import cli
+from support import cli, python
 from test_tool_loop import add
 
 from llmhelper import ConfigError, FileSystemEnvironment, LLMHelper, MapError, Model
@@ -252,3 +252,24 @@ def test_a_store_without_jobs_is_not_searched_for_each_row(llm, monkeypatch):
     monkeypatch.setattr(llm.env, "list_blobs", lambda folder: listed.append(folder) or [])
     llm.map(list("abcdefgh"), named).run()
     assert len(listed) == 1
+
+
+LEFT_WAITING = """
+import atexit, gc, pathlib, threading, time
+atexit.register(lambda: print(gc.get_freeze_count() > 1000))
+from llmhelper import *
+from llmhelper.engine import batching
+batching._SLOW_TO_FREE = 3
+llm = LLMHelper(FileSystemEnvironment("store"))
+job = llm.map(range({rows}), lambda llm, n: llm.prompt(str(n)), batch=True)
+threading.Thread(target=job.run, daemon=True).start()
+while not list(pathlib.Path("store").glob(".llmhelper/batches/*/*")):
+    time.sleep(0.01)
+"""
+
+
+@pytest.mark.parametrize(("rows", "skipped"), [(2, "False"), (3, "True")])
+def test_an_exit_does_not_search_many_waiting_rows_for_garbage(provider, rows, skipped):
+    Path("config.yml").write_text(provider.config())
+    provider.open = True
+    assert python("-c", LEFT_WAITING.format(rows=rows)).stdout.strip() == skipped

@@ -7,6 +7,8 @@ reply, and runs again from its journal. So validation, re-asking and storage are
 from __future__ import annotations
 
 import asyncio
+import atexit
+import gc
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -28,6 +30,7 @@ from .submitted import request_id
 QUIET_SECONDS = 1.0
 ITEMS_AT_ONCE = 200_000
 PRICE_FACTOR = 0.5
+_SLOW_TO_FREE = 10_000
 
 
 class _Wanted(NamedTuple):
@@ -91,8 +94,16 @@ class _Delivered(Transport):
 class Batcher:
     def __init__(self) -> None:
         self._queues: dict[tuple[str, int], _Queue] = {}
+        self._waiting = 0
+        atexit.register(self._hurry_exit)
+
+    def _hurry_exit(self) -> None:
+        """As it ends, Python would search the waiting rows for garbage several times, for many seconds."""
+        if self._waiting >= _SLOW_TO_FREE:
+            gc.freeze()
 
     async def close(self) -> None:
+        atexit.unregister(self._hurry_exit)
         for queue in self._queues.values():
             await queue.close()
 
@@ -106,7 +117,11 @@ class Batcher:
         endpoint = step.setup.endpoints[0]
         key = endpoint.identity, id(step.blobs)
         queue = self._queues.get(key) or self._queues.setdefault(key, _Queue(endpoint, step.blobs))
-        return await _Row(step, endpoint, queue).run()
+        self._waiting += 1
+        try:
+            return await _Row(step, endpoint, queue).run()
+        finally:
+            self._waiting -= 1
 
 
 class _Row:
