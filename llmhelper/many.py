@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sized
-from contextlib import suppress
 from functools import partial
-from inspect import iscoroutinefunction, signature
+from inspect import iscoroutinefunction
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -19,7 +18,8 @@ from typing import (
     overload,
 )
 
-from .config import current_config
+from .arguments import check_count, takes
+from .config import Config, current_config
 from .engine import plan, scope
 from .engine.chat import ChatStep
 from .engine.execute import execute
@@ -78,8 +78,7 @@ class Items:
     ) -> None:
         if errors not in ("raise", "keep"):
             raise InputError(f"errors is 'raise' or 'keep', not {errors!r}.")
-        if not isinstance(concurrency, int) or concurrency < 1:
-            raise InputError(f"concurrency must be a whole number, at least 1, not {concurrency!r}.")
+        check_count("concurrency", concurrency)
         if batch and executor is not None:
             raise InputError("With batch=True the provider does the work, so there is none for an executor.")
         self.helper, self._items, self._concurrency, self._keep = helper, items, concurrency, errors == "keep"
@@ -216,14 +215,11 @@ def _before_the_prompt(spec: Spec) -> tuple[object, ...]:
 
 
 def _check_function(function: Any, verb: str) -> None:
-    try:
-        with suppress(ValueError):  # some built-ins have no signature
-            signature(function).bind(None, None)
-    except TypeError:
+    if not takes(function, 2):
         raise InputError(
             f"{verb}(items, function) needs a function that takes (llm, item), such as "
             f"lambda llm, item: llm.prompt(item){'.run()' * (verb == 'for_each')}."
-        ) from None
+        )
 
 
 async def _result(helper: LLMHelper[Any], step: ChatStep, schema: Any, elsewhere: Elsewhere) -> Result[Any]:
@@ -238,7 +234,10 @@ def start_workflows(
 ) -> Start:
     """Each item gets a scope of its own, named after it and not after its position."""
     _check_function(workflow, "for_each")
+    if key is not None and not takes(key, 1):
+        raise InputError("key is a function of the item, such as key=lambda row: row['id'].")
     repeats = Occurrences()
+    config = current_config() if elsewhere is None else None  # a worker has its own
 
     def start(item: Any, place: Scope) -> Work:
         name: str | InputError
@@ -247,16 +246,22 @@ def start_workflows(
             name = f"{name} {repeats.take(name)}"
         except InputError:
             name = InputError(f"for_each cannot tell one {type(item).__name__} from another: pass key=...")
-        work = partial(_in_scope, place.within(name).key, workflow, helper, item)
+        work = partial(_in_scope, place.within(name).key, config, workflow, helper, item)
         return work if elsewhere is None else partial(cast("Dispatcher", elsewhere).run_workflow, work, place)
 
     return start
 
 
 async def _in_scope(
-    key: str | InputError, workflow: Callable[..., Any], helper: LLMHelper[Any], item: Any
+    key: str | InputError,
+    config: Config | None,
+    workflow: Callable[..., Any],
+    helper: LLMHelper[Any],
+    item: Any,
 ) -> Any:
     scope.current.set(scope.current.get()._replace(key=key))
+    if config is not None:
+        config.use_in_this_context()
     result = await call_user(workflow, helper, item)
     if isinstance(result, type(helper)) and result._spec.prompt != helper._spec.prompt:
         raise InputError("for_each's function returned a helper that was never run: add .run(), or use map.")

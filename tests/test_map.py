@@ -14,7 +14,7 @@ import pytest
 from server import failed, last_text
 from support import python
 
-from llmhelper import Failure, InputError, InvalidOutputError, LLMHelper, MapError, ProviderError
+from llmhelper import Failure, InputError, InvalidOutputError, LLMHelper, MapError, ProviderError, config
 from llmhelper.engine.plan import planning
 from llmhelper.engine.tally import TALLY
 from llmhelper.testing import ScriptedModel
@@ -358,3 +358,34 @@ def test_a_filter_is_one_step_and_its_plan_counts_only_the_chunks_that_are_due(r
     if name:
         (store / name).unlink()
         assert estimate(more) > 4 * expected
+
+
+def test_a_filters_chunks_do_not_depend_on_what_else_the_process_has_made(rerun, server):
+    def pick(llm, name, items):
+        return llm.overwrite("exact").prompt("Which?").output_file(name).filter(items).output
+
+    server.answer = lambda _: {"numbers": [len(server.requests)]}
+    for names in (["1.json"], ["1.json", "2.json"], [None], [None, None], [None, None]):
+        llm = rerun()
+        votes = [pick(llm, name, list("ab" if name else "wxyz")) for name in names]
+        assert votes == ([["a"], ["b"]] if names[0] else [["y"], ["z"]])[: len(names)]
+    server.answer = lambda _: {"numbers": [1]}
+    pick(llm, "many.json", range(300))
+    asked = len(server.requests)
+    pick(llm, "many.json", range(301))  # as in a notebook
+    assert len(server.requests) == asked + 1
+
+
+@pytest.mark.parametrize("name", [None, "a.json", "a.yaml"])
+def test_filter_takes_rows_with_missing_numbers(rerun, server, name):
+    rows = [{"age": float("nan")}, {"age": 3.0}, {"age": float("-inf")}]
+    server.say({"numbers": [1, 3]})
+    for _ in range(2):
+        assert rerun().prompt("Which?").output_file(name).filter(rows).output == rows[::2]
+
+
+def test_for_each_reads_the_config_once(configured, monkeypatch):
+    looks, stamp = [], config._stamp
+    monkeypatch.setattr(config, "_stamp", lambda path: looks.append(path) or stamp(path))
+    LLMHelper().for_each(range(20), lambda llm, n: ask(llm, n).run())
+    assert 0 < len(looks) < 10

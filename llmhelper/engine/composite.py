@@ -4,31 +4,47 @@ from __future__ import annotations
 
 import asyncio
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ..providers.usage import spending
 from ..store.journal import Journal
+from ..store.occurrences import Occurrences
 from ..store.records import Entry
 from . import scope, tally
-from .execute import execute_alone
+from .execute import execute
 from .fanout import stops_job
 from .output import Answer
 from .plan import journal_of
-from .scope import Ledger, Scope
+from .scope import Ledger, Scope, Ticket
 from .step import Outcome, Step
 
 _AT_ONCE = 16
+# For each store, the names that a request has been made under in this process, in order.
+_names: WeakKeyDictionary[Occurrences, dict[object, dict[str, int]]] = WeakKeyDictionary()
 
 
 class CompositeStep(Step):
     """The pieces are stored by themselves, so a changed or interrupted whole pays only for the rest."""
+
+    _equals_before = 0
 
     @abstractmethod
     def pieces(self) -> Sequence[Step]: ...
 
     @abstractmethod
     def join(self, values: list[Any]) -> Answer: ...
+
+    def enter(self, scope: Scope) -> None:
+        super().enter(scope)
+        if self.ticket is not None:
+            self._equals_before = self.ticket.number - 1
+        elif self.name is not None and self.blobs.keeps:
+            requests = _names.setdefault(self.spec.env.root.occurrences, {})
+            names = requests.setdefault((self.spec.env.prefix, scope.key, self.fingerprint), {})
+            self._equals_before = names.setdefault(self.name, len(names))
 
     def describe(self) -> Entry:
         return {"summary": self.summary()}
@@ -37,30 +53,34 @@ class CompositeStep(Step):
         """Left to the pieces, which may all be stored."""
 
     def estimate(self, output_tokens: int | None) -> float | None:
-        pieces, _ = self._entered_pieces(journal_of(self), Ledger())
+        pieces = self._numbered_pieces(journal_of(self))
         stored = {piece: latest for piece in pieces if (latest := journal_of(piece).latest)}
         written = spending([reply for version in stored.values() for reply in version.replies]).usage
         each = written.output_tokens // len(stored) if stored else None
         costs = [piece.estimate(each) for piece in pieces if piece not in stored or self.policy == "force"]
         return None if None in costs else sum(filter(None, costs))
 
-    def _entered_pieces(self, journal: Journal, ledger: Ledger) -> tuple[Sequence[Step], Scope]:
+    def _numbered_pieces(self, journal: Journal) -> Sequence[Step]:
+        """A piece's number follows from its whole's, whichever other wholes were made or reused before."""
+        pieces = self.pieces()
+        if not self.blobs.keeps:
+            return pieces
         # Each deletion of the file asks for new pieces too.
         deletions = sum(entry["kind"] == "discard" for entry in journal.entries)
-        inside = scope.current.get().within(f"pieces {deletions and (journal.key, deletions)}").at(ledger, 0)
-        pieces = self.pieces()
+        inside = Scope(scope.current.get().key).within(f"pieces {deletions and (journal.key, deletions)}")
+        alike, seen = Counter(piece.fingerprint for piece in pieces), Occurrences()
+        earlier = 0 if deletions else self._equals_before
         for piece in pieces:
-            piece.enter(inside)
-        return pieces, inside
+            (shared := inside.take_ticket(self.spec.env, piece.fingerprint)).give_back()
+            number = earlier * alike[piece.fingerprint] + seen.take(shared.request)
+            piece.ticket = Ticket(seen, shared.request, number)
+        return pieces
 
     async def make(self, journal: Journal) -> Answer:
-        pieces, inside = self._entered_pieces(journal, ledger := Ledger())
-        token = scope.current.set(inside)
+        pieces = self._numbered_pieces(journal)
+        token = scope.current.set(scope.current.get().at(Ledger(), 0))  # as in a job, they show no progress
         try:
             outcomes = await _all(pieces)
-        except BaseException:
-            ledger.give_back()
-            raise
         finally:
             scope.current.reset(token)
         self.worked = not all(outcome.reused for outcome in outcomes)
@@ -75,7 +95,7 @@ class CompositeStep(Step):
 
 async def _uncounted(piece: Step) -> Outcome:
     """The whole is one step in the tally, as it is when it is reused and in a plan."""
-    outcome, counted = await execute_alone(piece), tally.current.get()
+    outcome, counted = await execute(piece), tally.current.get()
     counted.reused -= outcome.reused
     counted.made -= not outcome.reused
     return outcome

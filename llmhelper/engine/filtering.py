@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from ..config import Config
 from ..errors import InputError, Rejected
@@ -23,6 +23,7 @@ from .spec import Spec
 
 _CHUNK_ITEMS = 40
 _CHUNK_CHARACTERS = 24_000
+_NAN_AS_TEXT = json.JSONDecoder(parse_constant=str)  # as data frames have it, and JSON has not
 _ASK = "Give the numbers of all the items that fit, and of no others. Each line below is one item, as JSON."
 
 
@@ -60,13 +61,16 @@ class FilterStep(CompositeStep):
             steps.append(ChatStep(spec, self.config, _numbers_up_to(len(chunk))))
         return steps
 
+    def _in_file(self, position: int) -> Any:
+        return _NAN_AS_TEXT.decode(self._texts[position])
+
     def join(self, values: list[Any]) -> Answer:
         picked = [
             chunk[number - 1]
             for chunk, value in zip(self._chunks, values, strict=True)
             for number in sorted(set(map(int, value["numbers"])))
         ]
-        content = data_file([from_json(self._texts[position]) for position in picked], self._format)
+        content = data_file([self._in_file(position) for position in picked], self._format)
         return Answer(self.read(content, False, None), content)
 
     def read(self, content: bytes, by_person: bool, version: Version | None) -> list[Any]:
@@ -75,9 +79,7 @@ class FilterStep(CompositeStep):
             raise Rejected("it has to be a list of the items")
         positions: dict[str, list[int]] = {}
         for position in reversed(range(len(self._texts))):
-            positions.setdefault(json.dumps(from_json(self._texts[position]), sort_keys=True), []).append(
-                position
-            )
+            positions.setdefault(json.dumps(self._in_file(position), sort_keys=True), []).append(position)
         chosen = []
         for place, entry in enumerate(picked):
             if not (left := positions.get(json.dumps(entry, sort_keys=True))):
