@@ -24,6 +24,7 @@ from llmhelper import (
     ToolError,
     redaction,
 )
+from llmhelper.engine.step import Step
 from llmhelper.testing import ScriptedModel, calls
 from llmhelper.tools import FileTools, LiveState, SchemaTool, Tool, ToolCall, ToolContent, ToolContext, tool
 
@@ -172,6 +173,27 @@ def test_a_call_cut_off_by_a_crash(rerun, server, effects, runs):
     rerun().add_tools([pay]).prompt("Go").run()
     assert len(started) == runs
     assert ("may or may not have taken effect" in last_text(server.requests[1])) == (runs == 1)
+
+
+def test_a_call_cancelled_while_its_start_is_recorded_runs_on_the_rerun(rerun, server, monkeypatch):
+    paid, record = [], Step.record
+
+    async def interrupted(step, journal, *entries):
+        await record(step, journal, *entries)
+        if entries[0]["kind"] == "tool_started":
+            asyncio.current_task().cancel()
+            await asyncio.sleep(0)
+
+    def pay() -> None:
+        paid.append(1)
+
+    server.say(calls(("pay", {})), "done")
+    with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
+        patch.setattr(Step, "record", interrupted)
+        rerun().add_tools([pay]).prompt("Go").run()
+    assert not paid
+    rerun().add_tools([pay]).prompt("Go").run()
+    assert paid == [1]
 
 
 def test_a_tool_that_is_not_set_up_stops_the_step_and_runs_once_it_is(rerun, server):

@@ -163,7 +163,11 @@ class ToolRunner:
             if note and self._unwatched:
                 progress.notice(f"{tool.label}: {note}")
         if tool.effects == "stateful":
-            await step.record(journal, {"kind": "tool_started", **place})
+            try:
+                await step.record(journal, {"kind": "tool_started", **place})
+            except asyncio.CancelledError:  # the entry is written all the same, but the call never began
+                await step.record(journal, {"kind": "tool_withdrawn", **place})
+                raise
         # Steps inside a tool are counted within the call, because the calls before it may be replayed.
         token = scope.current.set(
             scope.current.get().within(f"{journal.key} {place} {len(journal.versions)}")
