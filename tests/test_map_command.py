@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import tracemalloc
 from pathlib import Path
 
 import openpyxl
@@ -29,7 +30,7 @@ SAVED = {
 @pytest.mark.parametrize("expected", [["text"], []])
 def test_csv_as_people_save_it(form, expected):
     Path("a.csv").write_bytes(SAVED[form])
-    assert read_rows("a.csv", expected).rows == ROWS
+    assert list(read_rows("a.csv", expected)) == ROWS
 
 
 def test_one_column_keeps_its_commas():
@@ -49,6 +50,7 @@ def test_one_column_keeps_its_commas():
         ("a.csv", b"text,text\na,b\n", "2 columns named 'text'"),
         ("a.csv", b"\n", "is empty"),
         ("a.csv", "text\nПривет мир, как дела".encode("cp1251"), "save it as UTF-8"),
+        pytest.param("a.csv", b"text\n" + "é\n".encode() * 2000 + b"\xe9\n", "mixes enc", id="mixed"),
         ("a.jsonl", b'{"text": 1}\n{"text": \n', "line 3: this is not valid JSON"),
         ("a.jsonl", b'{"text": 1}\n"bare"\n', "line 2: a row must be a JSON object"),
         ("a.xlsx", b"not a workbook", "cannot be read as a workbook"),
@@ -73,13 +75,13 @@ def test_workbooks_json_lines_and_folders():
         sheet.append(row)
     book.save("a.xlsx")
     Path("a.jsonl").write_text("\ufeff" + "\r\n\r\n".join(map(json.dumps, ROWS)), encoding="utf-8")
-    assert read_rows("a.xlsx", ["text"]).rows == read_rows("a.jsonl").rows == ROWS
+    assert list(read_rows("a.xlsx", ["text"])) == list(read_rows("a.jsonl")) == ROWS
     with pytest.raises(InputError, match="--sheet"):
         read_rows("a.xlsx")
     Path("notes/sub").mkdir(parents=True)
     Path("notes/sub/b.txt").write_bytes("é\r\n".encode("utf-16"))
     Path("notes/.DS_Store").write_bytes(b"\0")
-    assert read_rows("notes").rows == [{"file": "sub/b.txt", "text": "é"}]
+    assert list(read_rows("notes")) == [{"file": "sub/b.txt", "text": "é"}]
 
 
 def test_values_stay_values_in_a_template():
@@ -184,3 +186,28 @@ def test_half_an_emoji_in_json_lines_is_refused_with_its_line():
 def test_cells_that_look_like_the_header_or_like_quoting_are_data(content, texts):
     Path("a.txt").write_text(content)
     assert [row["text"] for row in read_rows("a.txt", ["text"])] == texts
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("a.csv", "utf-8"), ("a.csv", "cp1252"), ("a.csv", "utf-16"), ("a.jsonl", "utf-8")]
+)
+def test_a_large_file_is_checked_whole_but_not_held(name, encoding):
+    texts = [f"Row {n}. {'Some words. ' * 40}".strip() for n in range(20_000)] + ["Zoë’s café"]
+    lines = [json.dumps({"text": text}) for text in texts] if name == "a.jsonl" else ["text", *texts]
+    Path(name).write_text("\r\n".join(lines), encoding, newline="")
+    tracemalloc.start()
+    table = read_rows(name, ["text"])
+    Path(name).write_text("changed while the job runs")
+    assert all(row == {"text": text} for row, text in zip(table, texts, strict=True))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5_000_000  # half of the file
+
+
+def test_json_may_be_an_array_or_indented_and_data_may_come_from_a_pipe(configured):
+    Path("a.json").write_text(json.dumps(ROWS, indent=2))
+    Path("a.jsonl").write_text(f"{json.dumps(ROWS[0])}\n{json.dumps(ROWS[1], indent=2)}")
+    assert list(read_rows("a.json")) == list(read_rows("a.jsonl")) == ROWS
+    if os.path.exists("/dev/stdin"):
+        shown = cli("map", "/dev/stdin", "--prompt", "{text}", input=CLEAN, encoding="utf-8").stdout
+        assert [json.loads(line)["text"] for line in shown.splitlines()] == [row["text"] for row in ROWS]

@@ -15,7 +15,7 @@ from pydantic_core import from_json
 
 from ..data import Template, load_schema, read_rows
 from ..data.export import row_writer
-from ..data.rows import Row
+from ..data.table import Row
 from ..engine.fanout import stops_job
 from ..engine.shape import shape_of
 from ..errors import Failure, InputError
@@ -44,7 +44,7 @@ class MapJob:
             raise InputError(
                 "The prompt names no column, so every row would ask the same: add one, as in {text}."
             )
-        self._rows = table.rows[: args.limit]
+        self._rows = table if args.limit is None else table.first(args.limit)
         self._schema = load_schema(args.schema) if args.schema else None
         shape = shape_of(self._schema) if args.schema else None
         self._fields = list(shape.wire.get("properties", ())) if shape and not shape.wrapped else []
@@ -101,7 +101,7 @@ class MapJob:
 
     def run(self) -> int:
         waiting: dict[int, list[Any]] = {}
-        written = failed = 0
+        rows, written, failed = iter(self._rows), 0, 0
         with self._destination() as file:
             write = row_writer(file, self._out.suffix.lower() if self._out else ".jsonl", self._columns)
             for position, result in self._completed():
@@ -109,7 +109,7 @@ class MapJob:
                     continue  # the job ends with this error
                 waiting[position] = self._cells(result)
                 while (cells := waiting.pop(written, None)) is not None:
-                    write(self._rows[written] | dict(zip(self._titles, cells, strict=True)))
+                    write(next(rows) | dict(zip(self._titles, cells, strict=True)))
                     written += 1
                     failed += cells[-1] is not None
                     if cells[-1] is not None and failed <= _ERRORS_SHOWN:

@@ -1,8 +1,9 @@
 """Data files in and out, for the commands that run a prompt over rows."""
 
 from .export import spreadsheet_cell
-from .rows import Table, read_rows
+from .rows import read_rows
 from .schema_file import load_object, load_schema
+from .table import Table
 from .template import Template
 
 __all__ = ["Table", "Template", "load_object", "load_schema", "read_rows", "spreadsheet_cell"]

@@ -8,44 +8,52 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 from ..errors import InputError
 from ..text import count, shorten
+from .table import Row, Spool, Table
 from .template import fold
 
 Line = tuple[int, list[str]]
-Found = tuple[list[str], list[dict[str, Any]]]
 
 _SEPARATORS = ",;\t|"
+_DECLARED = re.compile(r'"?sep=(.)"?.*\n')  # Excel's way of naming the separator
 _ONE_COLUMN = "\x1f"
 _LINES_SAMPLED = 50
 
 
-def read_delimited(text: str, name: str, expected: Sequence[str]) -> Found:
+def read_delimited(file: TextIO, name: str, expected: Sequence[str]) -> Table:
     csv.field_size_limit(2**31 - 1)
-    declared = re.match(r'"?sep=(.)"?.*\n', text)  # Excel's way of naming the separator
-    if declared:
-        text = "\n" + text[declared.end() :]
-    separator = declared[1] if declared else max(_SEPARATORS, key=lambda s: _fit(text, s, expected))
-    sample = _sample(text, separator)
+    declared = _DECLARED.match(file.readline())
+    separator = declared[1] if declared else max(_SEPARATORS, key=lambda s: _fit(file, s, expected))
+    sample = _sample(file, separator)
     if sample and len(sample[_header_index(sample, expected)][1]) == 1 and not declared:
         separator = _ONE_COLUMN  # so that commas in a file of one column are text
     try:
-        lines = list(_lines(text, separator, name))
+        lines = Spool(_lines(file, separator, name))
     except InputError:
+        if separator != "\t":
+            raise
         # Databases write TSV with no quoting at all, and then every line has every cell.
-        lines = [(n, line.split("\t")) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-        if separator != "\t" or len({len(cells) for _, cells in lines}) > 1:
+        lines = Spool(
+            (n, line.rstrip("\n").split("\t")) for n, line in enumerate(_text(file), 1) if line.strip()
+        )
+        if len({len(cells) for _, cells in lines}) > 1:
             raise
     return _table(lines, name, expected)
 
 
-def _lines(text: str, separator: str, name: str) -> Iterator[Line]:
-    lines = (found[0] for found in re.finditer(r".*\n|.+", text))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+def _text(file: TextIO) -> Iterator[str]:
+    file.seek(0)
+    first = file.readline()
+    return chain(["\n" if _DECLARED.match(first) else first], file)
+
+
+def _lines(file: TextIO, separator: str, name: str) -> Iterator[Line]:
+    reader = csv.reader(_text(file), delimiter=separator, skipinitialspace=True, strict=True)
     start = 1
     try:
         for cells in reader:
@@ -58,16 +66,16 @@ def _lines(text: str, separator: str, name: str) -> Iterator[Line]:
         ) from None
 
 
-def _sample(text: str, separator: str) -> list[Line]:
+def _sample(file: TextIO, separator: str) -> list[Line]:
     sample: list[Line] = []
     with suppress(InputError):  # the wrong separator often breaks the quoting
-        sample.extend(islice(_lines(text, separator, ""), _LINES_SAMPLED))
+        sample.extend(islice(_lines(file, separator, ""), _LINES_SAMPLED))
     return sample
 
 
-def _fit(text: str, separator: str, expected: Sequence[str]) -> tuple[bool, bool, int, int]:
+def _fit(file: TextIO, separator: str, expected: Sequence[str]) -> tuple[bool, bool, int, int]:
     """Higher for a separator that gives the expected header, and rows as wide as it."""
-    sample = _sample(text, separator)
+    sample = _sample(file, separator)
     if not sample:
         return False, False, 0, 0
     index = _header_index(sample, expected)
@@ -92,34 +100,42 @@ def _header_index(sample: list[Line], expected: Sequence[str]) -> int:
     return next(index for index in (*(i for i in named if i not in titles), *named, *full))
 
 
-def _table(lines: list[Line], name: str, expected: Sequence[str]) -> Found:
-    if not lines:
+def _table(lines: Spool[Line], name: str, expected: Sequence[str]) -> Table:
+    if not (sample := list(islice(lines, _LINES_SAMPLED))):
         raise InputError(f"{name} is empty.")
-    index = _header_index(lines[:_LINES_SAMPLED], expected)
-    header, body = [cell.strip() for cell in lines[index][1]], lines[index + 1 :]
-    if len(header) > 1:  # the header comes again where files were joined
-        body = [line for line in body if line[1] != lines[index][1]]
-    used = {place for _, cells in body for place, cell in enumerate(cells) if cell.strip()}
-    columns = {
-        place: title or f"column {place + 1}" for place, title in enumerate(header) if title or place in used
-    }
-    for title, times in Counter(columns.values()).items():
-        if times > 1:
-            raise InputError(f"{name} has {times} columns named {title!r}: rename all but one.")
-    rows = []
-    for number, cells in body:
+    index = _header_index(sample, expected)
+    header = [cell.strip() for cell in sample[index][1]]
+
+    def body() -> Iterator[Line]:
+        repeated = sample[index][1] if len(header) > 1 else None  # where files were joined
+        return (line for line in islice(lines, index + 1, None) if line[1] != repeated)
+
+    size, unused = 0, {place for place, title in enumerate(header) if not title}
+    for number, cells in body():
         if any(cell.strip() for cell in cells[len(header) :]):
             raise InputError(
                 f"{name}, line {number} has {count(len(cells), 'cell')} under a header of {len(header)} "
                 f"({shorten(', '.join(header))}). Put quotes around a cell that holds the separator."
             )
-        rows.append(
-            {title: cells[place].strip() if place < len(cells) else "" for place, title in columns.items()}
-        )
-    return list(columns.values()), rows
+        unused = {place for place in unused if place >= len(cells) or not cells[place].strip()}
+        size += 1
+    columns = {
+        place: title or f"column {place + 1}" for place, title in enumerate(header) if place not in unused
+    }
+    for title, times in Counter(columns.values()).items():
+        if times > 1:
+            raise InputError(f"{name} has {times} columns named {title!r}: rename all but one.")
+
+    def rows() -> Iterator[Row]:
+        for _, cells in body():
+            yield {
+                title: cells[place].strip() if place < len(cells) else "" for place, title in columns.items()
+            }
+
+    return Table(list(columns.values()), rows, size)
 
 
-def read_workbook(path: Path, expected: Sequence[str], sheet: str | None) -> Found:
+def read_workbook(path: Path, expected: Sequence[str], sheet: str | None) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -130,20 +146,22 @@ def read_workbook(path: Path, expected: Sequence[str], sheet: str | None) -> Fou
         sheets = {}
         for title in book.sheet_names if sheet is None else [sheet]:
             grid = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
-            lines = [(number, [_cell(value) for value in row]) for number, row in enumerate(grid, 1)]
-            if lines := [line for line in lines if any(cell.strip() for cell in line[1])]:
+            every = ((number, [_cell(value) for value in row]) for number, row in enumerate(grid, 1))
+            if lines := Spool(line for line in every if any(cell.strip() for cell in line[1])):
                 sheets[title] = lines
     except CalamineError as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}.") from None
     fitting = [
-        title for title, lines in sheets.items() if any(_has(c, expected) for _, c in lines[:_LINES_SAMPLED])
+        title
+        for title, lines in sheets.items()
+        if any(_has(c, expected) for _, c in islice(lines, _LINES_SAMPLED))
     ]
     titles = fitting or list(sheets)
     if len(titles) > 1 and (fitting or not expected):
         raise InputError(
             f"{path} has several sheets that could be meant ({', '.join(titles)}): pass --sheet."
         )
-    longest: list[Line] = max((sheets[title] for title in titles), key=len, default=[])
+    longest = max((sheets[title] for title in titles), key=len, default=Spool[Line](()))
     return _table(longest, str(path), expected)
 
 

@@ -2,34 +2,26 @@
 
 from __future__ import annotations
 
+import codecs
+import io
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from json import JSONDecodeError, JSONDecoder
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TextIO
 
 from ..errors import InputError
 from ..text import decode, stable_json
 from . import grids
+from .table import Row, Spool, Table
 
-Row = dict[str, Any]
 MAX_FILE_BYTES = 2 * 1024**3
+_LINES_SAMPLED = 1000
+_JSON, _SPACE = JSONDecoder(), re.compile(r"[\s\ufeff]*")
 _SURROGATE = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
-
-
-class Table:
-    """All rows are read and checked at once, so that a fault in the last costs no call for the first."""
-
-    def __init__(self, columns: list[str], rows: list[Row]) -> None:
-        self.columns, self.rows = columns, rows
-
-    def __iter__(self) -> Iterator[Row]:
-        return iter(self.rows)
-
-    def __len__(self) -> int:
-        return len(self.rows)
 
 
 def read_rows(path: str | os.PathLike[str], expected: Sequence[str] = (), sheet: str | None = None) -> Table:
@@ -41,53 +33,88 @@ def read_rows(path: str | os.PathLike[str], expected: Sequence[str] = (), sheet:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{name} is over the limit of {MAX_FILE_BYTES >> 30} GB: split it.")
         if path.suffix.lower() in _WORKBOOKS:
-            return Table(*grids.read_workbook(path, expected, sheet))
-        text = decode(path.read_bytes(), name)
+            return grids.read_workbook(path, expected, sheet)
+        data = path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())  # a pipe cannot go back
+        with data, _as_text(data, name) as file:
+            if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+                rows = Spool(_json_rows(file, name))
+                return Table(list({column: None for row in rows for column in row}), rows.__iter__, len(rows))
+            return grids.read_delimited(file, name, expected)
     except OSError as error:
         raise InputError(f"{error.filename or name} cannot be read: {error.strerror}.") from None
-    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        return _json_lines(text, name)
-    return Table(*grids.read_delimited(text, name, expected))
+    except UnicodeError as error:
+        raise InputError(f"{name} is damaged or mixes encodings ({error}): save it as UTF-8.") from None
+
+
+def _as_text(file: BinaryIO, name: str) -> TextIO:
+    """What `decode` would give, but not held: one emoji makes a text take four times its size."""
+    if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        encoding = "utf_16"
+    else:
+        file.seek(0)
+        telling = b"".join(islice((line for line in file if not line.isascii()), _LINES_SAMPLED))
+        sample = telling.replace(b"\r", b"")
+        encoding = "cp1252" if sample and len(decode(sample, name)) == len(sample) else "utf_8_sig"
+    file.seek(0)
+    return io.TextIOWrapper(file, encoding)
 
 
 def _folder(folder: Path) -> Table:
     """One row for each file, with its `file` name and its `text`. Hidden files and stores are passed over."""
-    rows = []
+    names: list[str] = []
     for place, folders, files in os.walk(folder, onerror=_raise):
         folders[:] = [
             name for name in folders if name[0] != "." and not Path(place, name, ".llmhelper").exists()
         ]
-        for name in files:
-            if name[0] != "." and name.lower() not in ("thumbs.db", "desktop.ini"):
-                file = Path(place, name)
-                text = decode(file.read_bytes(), str(file))
-                if "\0" in text:
-                    raise InputError(f"{file} is not a text file: move it out of the folder.")
-                rows.append({"file": file.relative_to(folder).as_posix(), "text": text.rstrip()})
-    return Table(["file", "text"], sorted(rows, key=lambda row: row["file"]))
+        names += [
+            Path(place, name).relative_to(folder).as_posix()
+            for name in files
+            if name[0] != "." and name.lower() not in ("thumbs.db", "desktop.ini")
+        ]
+    rows = Spool({"file": name, "text": _text_of(folder / name)} for name in sorted(names))
+    return Table(["file", "text"], rows.__iter__, len(rows))
+
+
+def _text_of(file: Path) -> str:
+    text = decode(file.read_bytes(), str(file))
+    if "\0" in text:
+        raise InputError(f"{file} is not a text file: move it out of the folder.")
+    return text.rstrip()
 
 
 def _raise(error: OSError) -> None:
     raise error
 
 
-def _json_lines(text: str, name: str) -> Table:
-    rows: list[Any] = []
-    decoder, space, position = JSONDecoder(), re.compile(r"[\s\ufeff]*"), 0
-    # Reading value by value also takes a JSON array, and objects that were indented over several lines.
-    while (position := space.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+def _json_rows(file: TextIO, name: str) -> Iterator[Row]:
+    """Line by line, until a value turns out to go on: an array, or an object that was indented."""
+    for number, line in enumerate(file):
         try:
-            value, end = decoder.raw_decode(text, position)
-        except JSONDecodeError as error:
-            raise InputError(f"{name}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
+            rows = list(_rows_in(line, name, number))
+        except JSONDecodeError:
+            try:
+                yield from _rows_in(line + file.read(), name, number)
+            except JSONDecodeError as error:
+                where = f"{name}, line {number + error.lineno}"
+                raise InputError(f"{where}: this is not valid JSON ({error.msg}).") from None
+        else:
+            yield from rows
+
+
+def _rows_in(text: str, name: str, lines_before: int) -> Iterator[Row]:
+    position = 0
+    while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        try:
+            value, end = _JSON.raw_decode(text, position)
+        except JSONDecodeError:
+            raise
         except (RecursionError, ValueError):
             raise InputError(f"{name} is nested too deeply, or holds a number too long to read.") from None
         found = value if isinstance(value, list) else [value]
         if fault := _fault(found, _SURROGATE.search(text, position, end) is not None):
-            raise InputError(f"{name}, line {text.count(chr(10), 0, position) + 1}: {fault}.")
-        rows += found
+            raise InputError(f"{name}, line {lines_before + text.count(chr(10), 0, position) + 1}: {fault}.")
+        yield from found
         position = end
-    return Table(list({column: None for row in rows for column in row}), rows)
 
 
 def _fault(rows: list[Any], has_surrogates: bool) -> str | None:
