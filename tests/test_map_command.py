@@ -50,7 +50,7 @@ def test_one_column_keeps_its_commas():
         ("a.csv", b"text,text\na,b\n", "2 columns named 'text'"),
         ("a.csv", b"\n", "is empty"),
         ("a.csv", "text\nПривет мир, как дела".encode("cp1251"), "save it as UTF-8"),
-        pytest.param("a.csv", b"text\n" + "é\n".encode() * 2000 + b"\xe9\n", "mixes enc", id="mixed"),
+        pytest.param("a.csv", b"text\n" + "é\n".encode() * 99_000 + b"\xe9\n", "mixes enc", id="mixed"),
         ("a.jsonl", b'{"text": 1}\n{"text": \n', "line 3: this is not valid JSON"),
         ("a.jsonl", b'{"text": 1}\n"bare"\n', "line 2: a row must be a JSON object"),
         ("a.xlsx", b"not a workbook", "cannot be read as a workbook"),

@@ -7,7 +7,6 @@ import io
 import os
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from json import JSONDecodeError, JSONDecoder
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
@@ -18,7 +17,7 @@ from . import grids
 from .table import Row, Spool, Table
 
 MAX_FILE_BYTES = 2 * 1024**3
-_LINES_SAMPLED = 1000
+_SAMPLE_BYTES = 2**18
 _JSON, _SPACE = JSONDecoder(), re.compile(r"[\s\ufeff]*")
 _SURROGATE = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
@@ -52,8 +51,8 @@ def _as_text(file: BinaryIO, name: str) -> TextIO:
         encoding = "utf_16"
     else:
         file.seek(0)
-        telling = b"".join(islice((line for line in file if not line.isascii()), _LINES_SAMPLED))
-        sample = telling.replace(b"\r", b"")
+        blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(), b"")
+        sample = next((block for block in blocks if not block.isascii()), b"").replace(b"\r", b"")
         encoding = "cp1252" if sample and len(decode(sample, name)) == len(sample) else "utf_8_sig"
     file.seek(0)
     return io.TextIOWrapper(file, encoding)
