@@ -142,6 +142,7 @@ def test_an_edited_result_file_is_not_lost_and_a_named_answer_can_be_edited(comm
         ),
         (["--prompt", "no field"], "names no column"),
         (["--out", "in.csv"], "part of the data"),
+        (["--name", "same.json"], "Rows 1 and 2 both have the name same.json"),
         (["--out", "r.xlsx"], "must end in"),
         (["--schema", "shapes:Missing"], "cannot be loaded"),
         (["--budget", "0.000001", "--max-tokens", "50"], "Raise the budget"),
@@ -211,3 +212,20 @@ def test_json_may_be_an_array_or_indented_and_data_may_come_from_a_pipe(configur
     if os.path.exists("/dev/stdin"):
         shown = cli("map", "/dev/stdin", "--prompt", "{text}", input=CLEAN, encoding="utf-8").stdout
         assert [json.loads(line)["text"] for line in shown.splitlines()] == [row["text"] for row in ROWS]
+
+
+ALIASED = """
+from pydantic import BaseModel, Field
+class Person(BaseModel):
+    full_name: str = Field(validation_alias="name")
+    age: int = Field(serialization_alias="Age")
+    scratch: int = Field(exclude=True)
+"""
+
+
+def test_aliased_fields_are_not_lost_and_a_schemas_file_may_have_any_name(command, configured):
+    Path("mine").mkdir()
+    Path("mine/types.py").write_text(ALIASED)
+    configured.answer = lambda _: {"name": "Ann", "age": 3, "scratch": 0}
+    shown = command("--schema", "mine/types.py:Person", "--limit", "1").stdout
+    assert json.loads(shown) == {**ROWS[0], "full_name": "Ann", "Age": 3, "error": None}

@@ -30,6 +30,15 @@ from .stores import open_store
 _ERRORS_SHOWN = 5
 
 
+def _fields_of(schema: Any) -> list[str]:
+    """The keys of an answer as it is written out, which aliases can make differ from the model's."""
+    shape = shape_of(schema)
+    if hasattr(schema, "model_fields") and not schema.__pydantic_root_model__:
+        fields = schema.model_fields.items()
+        return [field.serialization_alias or name for name, field in fields if not field.exclude]
+    return [] if shape.wrapped else list(shape.wire.get("properties", ()))
+
+
 class MapJob:
     """Everything is checked here, before the first call."""
 
@@ -45,9 +54,9 @@ class MapJob:
                 "The prompt names no column, so every row would ask the same: add one, as in {text}."
             )
         self._rows = table if args.limit is None else table.first(args.limit)
+        self._check_names()
         self._schema = load_schema(args.schema) if args.schema else None
-        shape = shape_of(self._schema) if args.schema else None
-        self._fields = list(shape.wire.get("properties", ())) if shape and not shape.wrapped else []
+        self._fields = _fields_of(self._schema) if args.schema else []
         # A field that has the name of a column must not take its place.
         taken, self._titles = set(table.columns), []
         for title in [*(self._fields or ["output"]), "error"]:
@@ -72,6 +81,21 @@ class MapJob:
         if out.resolve().is_relative_to(data):
             raise InputError(f"--out {out} would become part of the data: name another place.")
         return out
+
+    def _check_names(self) -> None:
+        if self._name is None:
+            return
+        first: dict[str, int] = {}
+        for number, row in enumerate(self._rows, 1):
+            try:
+                name = check_name(self._name.fill(row))
+            except InputError:
+                continue  # that row fails alone
+            if first.setdefault(name, number) != number:
+                raise InputError(
+                    f"Rows {first[name]} and {number} both have the name {name}: "
+                    f"give --name a column that tells them apart."
+                )
 
     def _build(self, llm: LLMHelper, row: Row) -> LLMHelper:
         if not any(value.strip() for value in self._prompt.values(row).values()):

@@ -7,10 +7,13 @@ import sys
 from contextlib import redirect_stdout
 from functools import reduce
 from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from ..errors import InputError
+from ..store import records
 from ..store.artifact import parse_data
 from ..text import decode
 
@@ -37,12 +40,28 @@ def load_object(given: str, what: str) -> Any:
     module, _, name = given.rpartition(":")
     if not module or not name:
         raise InputError(f"A {what} is module:name or file.py:name, not {given!r}.")
-    folder = os.getcwd()
-    if module.endswith(".py"):
-        folder, module = os.path.dirname(os.path.abspath(module)), Path(module).stem
-    sys.path.insert(0, folder)
+    is_file = module.endswith(".py")
+    sys.path.insert(0, os.path.dirname(os.path.abspath(module)) if is_file else os.getcwd())
     try:
         with redirect_stdout(sys.stderr):  # stdout is for the command's result
-            return reduce(getattr, name.split("."), import_module(module))
+            return reduce(getattr, name.split("."), (_import_file if is_file else import_module)(module))
     except (ImportError, AttributeError, SyntaxError) as error:
         raise InputError(f"The {what} {given} cannot be loaded: {error}.") from None
+
+
+def _import_file(path: str) -> ModuleType:
+    """Under its own name, unless another module has that, as one has for types.py."""
+    file = Path(path).resolve()
+    if not file.is_file():
+        raise ImportError(f"there is no file {path}")
+    for name in (file.stem, f"{file.stem}_{records.digest(bytes(file))}"):
+        if name not in sys.modules:
+            break
+        if Path(getattr(sys.modules[name], "__file__", None) or "").resolve() == file:
+            return sys.modules[name]
+    spec = spec_from_file_location(name, file)
+    assert spec is not None
+    assert spec.loader is not None
+    sys.modules[name] = module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
