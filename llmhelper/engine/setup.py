@@ -85,7 +85,8 @@ class Setup:
         return fields
 
     def _make_fields(self, endpoint: Endpoint, may_call: bool) -> dict[str, Any]:
-        fields, vendor = option_fields(endpoint, self.options.over(endpoint.model)), endpoint.vendor
+        options = from_json(stable_json(self.options.over(endpoint.model)))  # as the fingerprint has them
+        fields, vendor = option_fields(endpoint, options), endpoint.vendor
         if self.tools is not None:
             fields["tools"] = self.tools.definitions
             if not may_call:  # the tools stay, because signed thinking is bound to them
