@@ -44,7 +44,9 @@ class Config:
         stop = data.get("safety_stop", 10)
         stop = False if stop == "off" else stop
         if stop is not False and (stop is True or not isinstance(stop, int | float) or not stop > 0):
-            raise self._error("safety_stop", f"it must be a number of dollars or 'off', not {stop!r}.")
+            raise self._error(
+                "safety_stop", f"it must be a number of dollars, without quotes, or 'off', not {stop!r}."
+            )
         self.safety_stop: float = stop or float("inf")
         entries = self._mapping(data.get("models"), "models")
         self.models = {alias: self._model(alias, entry) for alias, entry in entries.items()}
