@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from server import Pieces, Raw, failed
 
 from llmhelper import ConfigError, LLMHelper, Model, ProviderError, RefusalError, TruncatedError, Usage
-from llmhelper.providers import litellm_transport
+from llmhelper.providers import anthropic as short_way
 
 
 class Number(BaseModel):
@@ -245,6 +245,10 @@ OPENINGS = {
     "image": lambda llm: llm.image(PNG).prompt("Go").run(),
     "pdf": lambda llm: llm.file(b"%PDF-1.4\n%%EOF").prompt("Go").run(),
     "two messages": lambda llm: llm.add_message("user", "First").prompt("Go").run(),
+    "examples": lambda llm: llm.add_message("user", "A").add_message("assistant", "B ").prompt("Go").run(),
+    "a blank turn": lambda llm: llm.add_message("user", "A").add_message("assistant", " ").prompt("Go").run(),
+    "assistant first": lambda llm: llm.add_message("assistant", "Hello").prompt("Go").generate(Number),
+    "long examples": lambda llm: llm.add_message("assistant", "word " * 3000).prompt("Go").run(),
     "tools": lambda llm: llm.add_tools([add]).prompt("Go").generate(Number),
     "cache marks": lambda llm: llm.system("word " * 3000).map(["a"], lambda llm, x: llm.prompt(x)).run()[0],
 }
@@ -266,13 +270,14 @@ def test_the_short_way_to_anthropic_sends_and_reads_what_litellm_would(server, m
         return server.paths[-1], kept, server.requests[-1], result.messages, result.usage, result.thinking
 
     short = outcome()
-    monkeypatch.setattr(litellm_transport, "_opens_with_anthropic", lambda request: False)
+    monkeypatch.setattr(short_way, "is_plain", lambda request: False)
     assert short == outcome()
 
 
-def test_a_first_message_to_anthropic_does_not_go_through_litellms_client(anthropic, server):
-    server.say(claude('{"n": 2}'), claude("Yes."))
-    anthropic.prompt("Go").generate(Number).continue_().prompt("Sure?").run()
+def test_plain_turns_to_anthropic_do_not_go_through_litellms_client(anthropic, server):
+    server.say(claude({"type": "thinking", "thinking": "Hm.", "signature": "s"}, '{"n": 2}'), claude("Yes."))
+    examples = anthropic.add_message("user", "A").add_message("assistant", "B")
+    examples.prompt("Go").run().continue_().prompt("Sure?").run()
     assert ["litellm" in headers.get("user-agent", "") for headers in server.headers] == [False, True]
 
 

@@ -38,9 +38,7 @@ def anthropic(texts, calls=(), end="stop"):
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         events.append({"type": "content_block_stop", "index": index})
     if end:
-        reason = {"stop": "tool_use" if calls else "end_turn", "length": "max_tokens", "refusal": "refusal"}[
-            end
-        ]
+        reason = {"stop": "tool_use" if calls else "end_turn", "length": "max_tokens"}.get(end, end)
         events.append(
             {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 5}}
         )
@@ -127,6 +125,14 @@ def test_what_did_not_end_well_is_no_answer(step, reply, server, store, end, err
     server.say(reply(["Half"], end=end))
     with pytest.raises(error):
         list(step.stream())
+    assert len(server.requests) == 1 and not (store / "a.txt").exists()
+
+
+@pytest.mark.parametrize("reply", [anthropic])
+def test_a_failure_to_keep_to_the_schema_runs_no_tool(step, reply, server, store):
+    server.say(reply(["Half"], calls=[1], end="schema_enforcement_failed"))
+    with pytest.raises(ProviderError, match="broke off: schema_enforcement_failed"):
+        list(step.add_tools([add]).stream())
     assert len(server.requests) == 1 and not (store / "a.txt").exists()
 
 

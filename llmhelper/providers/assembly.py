@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from ..errors import ProviderError
-from .transports import MAX_REPLY_BYTES
+from .transports import check_size
 
 _TEXT_FIELDS = ("content", "reasoning_content", "reasoning", "refusal")
 
@@ -61,10 +61,7 @@ class Assembler:
             raise TypeError
         pieces.append(text)
         self._size += len(text)
-        if self._size > MAX_REPLY_BYTES:
-            raise ProviderError(
-                f"{self._name} sent a reply of over {MAX_REPLY_BYTES >> 20} MB.", cut_off=True
-            )
+        check_size(self._name, self._size)
 
     def _add_call(self, index: int, piece: dict[str, Any]) -> None:
         call = self._call_at.get(index)

@@ -13,10 +13,9 @@ from pydantic_core import from_json, to_json
 
 from ..errors import ConfigError, ProviderError
 from ..redaction import origin
-from . import failures
+from . import anthropic, failures
 from .endpoint import Endpoint
 from .litellm_transport import TRANSPORT as LITELLM
-from .litellm_transport import anthropic_headers
 from .transports import Request, uses_responses
 
 Answer = dict[str, Any] | ProviderError
@@ -178,13 +177,13 @@ class AnthropicBatches(BatchAPI):
     most_requests, most_bytes = 100_000, 250_000_000
 
     def _headers(self, key: str | None) -> dict[str, str]:
-        return anthropic_headers(key)
+        return anthropic.headers_for(key)
 
     async def prepare(self) -> None:
         await LITELLM.prepare(self.endpoint)
 
     def line(self, custom_id: str, request: Request) -> bytes:
-        return to_json({"custom_id": custom_id, "params": LITELLM.anthropic_request(request)})
+        return to_json({"custom_id": custom_id, "params": anthropic.batch_params(request)})
 
     async def submit(self, lines: Sequence[bytes], intent: Intent) -> str:
         body, kind = b'{"requests":[%s]}' % b",".join(lines), {"content-type": "application/json"}
@@ -205,7 +204,10 @@ class AnthropicBatches(BatchAPI):
         async for row in self._rows(f"v1/messages/batches/{job}/results"):
             result = row["result"]
             if result["type"] == "succeeded":
-                answers[row["custom_id"]] = LITELLM.anthropic_reply(result["message"])
+                try:
+                    answers[row["custom_id"]] = anthropic.completion_of(self.endpoint.name, result["message"])
+                except ProviderError as error:  # the other rows are paid for
+                    answers[row["custom_id"]] = error
             elif result["type"] == "errored":
                 kind = result["error"].get("error", {}).get("type")
                 answers[row["custom_id"]] = self._error(_STATUS_OF_ERROR.get(kind, 500), result["error"])

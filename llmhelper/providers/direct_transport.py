@@ -14,7 +14,7 @@ from . import http
 from .endpoint import Endpoint
 from .events import EventReader
 from .receiving import parse_body, read_body
-from .transports import Request, Transport
+from .transports import Request, Transport, check_size
 
 
 class DirectTransport(Transport):
@@ -27,7 +27,7 @@ class DirectTransport(Transport):
     async def stream(self, request: Request) -> AsyncGenerator[dict[str, Any]]:
         body = quick_json({**request.body, "stream": True, "stream_options": {"include_usage": True}})
         async with _post(request, "chat/completions", body, "application/json") as response:
-            if "event-stream" not in response.headers.get("content-type", ""):
+            if response.status >= 300 or "event-stream" not in response.headers.get("content-type", ""):
                 reply = parse_body(request, await read_body(request, response))
                 choices = [{**choice, "delta": choice.get("message")} for choice in reply.get("choices", ())]
                 yield {**reply, "choices": choices}
@@ -37,6 +37,7 @@ class DirectTransport(Transport):
                 for event in reader.feed(bytes(chunk)):
                     if event.strip() not in (b"[DONE]", b""):
                         yield parse_body(request, event)
+                check_size(request.endpoint.name, reader.waiting)
 
     async def embed(self, request: Request) -> dict[str, Any]:
         return parse_body(request, await _fetch(request, "embeddings", quick_json(request.body)))

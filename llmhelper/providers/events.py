@@ -12,6 +12,7 @@ class EventReader:
         self._line = bytearray()
         self._data: list[bytes] = []
         self._after_cr = False
+        self.waiting = 0  # bytes fed since the chunk that last completed an event
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """The data of each event that this chunk completes."""
@@ -31,4 +32,5 @@ class EventReader:
             elif not line and self._data:
                 events.append(b"\n".join(self._data))
                 self._data.clear()
+        self.waiting = 0 if events else self.waiting + len(chunk)
         return events

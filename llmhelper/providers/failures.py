@@ -31,7 +31,12 @@ _STATUS_OF_CODE = {
     "invalid_api_key": 401,
     "authentication_error": 401,
 }
-_ADVICE = {401: " Check the API key.", 402: " Add credit.", 404: " Check the model's name and the url."}
+_ADVICE = {
+    **dict.fromkeys((301, 302, 307, 308), " Redirects are not followed: give the model the final url."),
+    401: " Check the API key.",
+    402: " Add credit.",
+    404: " Check the model's name and the url.",
+}
 
 
 def from_response(name: str, status: int, headers: Mapping[str, str], body: str) -> ProviderError:
@@ -41,6 +46,8 @@ def from_response(name: str, status: int, headers: Mapping[str, str], body: str)
         codes = [str(detail.get(field)) for field in ("code", "status", "type")]
         known = [int(code) if code.isdigit() else _STATUS_OF_CODE.get(code, 0) for code in codes]
         status = next((code for code in known if 400 <= code < 600), 502)
+    if status == 400 and "API key not valid" in body:  # Google's 401
+        status = 401
     wait = _wait(headers, body)
     spent = _OUT_OF_CREDIT.search(body) is not None
     retryable = status in (408, 409, 429) or status >= 500 or "tool_use_failed" in body

@@ -24,31 +24,33 @@ _forked = False
 class Post:
     """One request, which `async with` sends. Redirects are not followed: they would take the key along."""
 
-    __slots__ = ("_body", "_close", "_sent", "_url", "content", "headers", "status")
+    __slots__ = ("_body", "_close", "_method", "_sent", "_url", "content", "headers", "status")
     status: int
     headers: Mapping[str, str]
     content: AsyncIterator[bytes | bytearray | memoryview]
     _close: Callable[[], Awaitable[object]]
 
-    def __init__(self, url: str, headers: Headers, body: bytes) -> None:
-        self._url, self._sent, self._body = url, headers, body
+    def __init__(self, url: str, headers: Headers, body: bytes, method: str = "POST") -> None:
+        self._url, self._sent, self._body, self._method = url, headers, body, method
 
     async def __aenter__(self) -> Post:
         url, body = self._url, self._body
         try:
             if _forked:
                 client = _client_after_fork()
-                request = client.build_request("POST", url, headers=self._sent, content=body)
+                request = client.build_request(self._method, url, headers=self._sent, content=body)
                 slow = await client.send(request, stream=True)
                 self.status, self.headers, self.content = slow.status_code, slow.headers, slow.aiter_bytes()
                 self._close = slow.aclose
             else:
-                sent = pyqwest.Request("POST", url, _prepared(self._sent), body)
+                sent = pyqwest.Request(self._method, url, _prepared(self._sent), body)
                 reply = await _transport(url.startswith("https")).execute(sent)
                 self.status, self.headers, self.content = reply.status, reply.headers, reply.content  # type: ignore[assignment]
                 self._close = reply.aclose
         except _network_errors() as error:
             raise self._failure(error) from None
+        except ValueError:
+            raise ProviderError(f"{origin(url)} is not a valid address. Check the url.", fatal=True) from None
         self._body = b""  # the error of a row that failed would keep it
         return self
 

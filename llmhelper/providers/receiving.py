@@ -10,23 +10,26 @@ from ..errors import ProviderError
 from ..redaction import scrub
 from ..text import shorten
 from . import failures, http
-from .transports import MAX_REPLY_BYTES, Request
+from .transports import Request, check_size
 
 
-async def read_body(request: Request, response: http.Post) -> bytes:
+async def read_body(request: Request, response: http.Post, any_status: bool = False) -> bytes:
     data, headers = bytearray(), response.headers
     length = None if headers.get("content-encoding") else headers.get("content-length")
     async for chunk in response.content:
         data += chunk
-        if len(data) > MAX_REPLY_BYTES:
-            limit = f"{MAX_REPLY_BYTES >> 20} MB"
-            raise ProviderError(f"{request.endpoint.name} sent a reply of over {limit}.", cut_off=True)
+        check_size(request.endpoint.name, len(data))
         if str(len(data)) == length:
             break  # waiting to be told so costs a trip to another thread
+    if not any_status:
+        check_status(request, response, data)
+    return bytes(data)
+
+
+def check_status(request: Request, response: http.Post, data: bytes | bytearray) -> None:
     if response.status >= 300:
         text = data.decode(errors="replace")
-        raise failures.from_response(request.endpoint.name, response.status, headers, text)
-    return bytes(data)
+        raise failures.from_response(request.endpoint.name, response.status, response.headers, text)
 
 
 def parse_body(request: Request, data: bytes) -> dict[str, Any]:

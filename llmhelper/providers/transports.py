@@ -8,13 +8,18 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import ConfigError
+from ..errors import ConfigError, ProviderError
 
 if TYPE_CHECKING:
     from .endpoint import Endpoint
     from .model import Model
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_REPLY_BYTES:
+        raise ProviderError(f"{name} sent a reply of over {MAX_REPLY_BYTES >> 20} MB.", cut_off=True)
 
 
 class Request(NamedTuple):

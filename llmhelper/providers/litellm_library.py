@@ -1,0 +1,109 @@
+"""Load litellm, and adjust how it behaves in the calls that llmhelper makes."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+import threading
+import warnings
+from contextlib import suppress
+from contextvars import ContextVar
+from datetime import datetime
+from functools import cache
+from importlib import import_module
+from typing import Any
+from uuid import uuid4
+
+_BOOKKEEPING = (
+    "response_cost_calculator",
+    "claim_async_success_log",
+    "claim_stream_success",
+    "handle_sync_success_callbacks_for_async_calls",
+)
+# For each request, these work out the field names of the same two classes.
+_READ_TYPE_HINTS = ("litellm.responses.utils", "litellm.llms.openai.responses.transformation")
+_loading = threading.Lock()  # every row of a job asks at once, and each would add the mends again
+# Its arguments. The mends leave the rest of the program's calls alone.
+_our_call: ContextVar[dict[str, Any] | None] = ContextVar("llmhelper_litellm_call", default=None)
+
+
+async def call(function: str, arguments: dict[str, Any]) -> Any:
+    token = _our_call.set(arguments)
+    try:
+        return await getattr(load(), function)(**_without_bookkeeping(function, arguments))
+    finally:
+        _our_call.reset(token)
+
+
+def load() -> Any:
+    """Takes seconds the first time, so that call belongs in a thread."""
+    with _loading:
+        return _load()
+
+
+@cache
+def _load() -> Any:
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or it downloads its price table
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")  # or it loads any .env above the package
+    import litellm
+
+    litellm.suppress_debug_info = True
+    vars(litellm)["REPEATED_STREAMING_CHUNK_LIMIT"] = sys.maxsize  # a column of zeros is no fault
+    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # it logs unscrubbed errors
+    warnings.filterwarnings("ignore", "coroutine .*(Logging|async_success_handler)", RuntimeWarning)
+    warnings.filterwarnings("ignore", ".*`ReadOnly` qualifier", UserWarning)
+    for mend in (_pass_client_to_responses, _stop_hidden_retries):
+        with suppress(ImportError, AttributeError):
+            mend()
+    for name in _READ_TYPE_HINTS:
+        with suppress(ImportError, KeyError):
+            names = vars(import_module(name))
+            names["get_type_hints"] = cache(names["get_type_hints"])
+    return litellm
+
+
+def _pass_client_to_responses() -> None:
+    """litellm's async way to the Responses API forgets the `client` that it was given."""
+    translator = import_module("litellm.completion_extras").responses_api_bridge.transformation_handler
+    translate = translator.transform_request
+
+    def with_client(*args: Any, **kwargs: Any) -> Any:
+        ours = (_our_call.get() or {}).get("client")
+        return translate(*args, **kwargs) | ({"client": ours} if ours else {})
+
+    translator.transform_request = with_client
+
+
+def _stop_hidden_retries() -> None:
+    """For many providers litellm loses `max_retries`, and OpenAI's SDK then resends twice by itself."""
+    handler = import_module("litellm.main").openai_chat_completions
+    complete = handler.completion
+
+    def once(*args: Any, **kwargs: Any) -> Any:
+        if _our_call.get() and "optional_params" in kwargs:
+            kwargs["optional_params"] = {**kwargs["optional_params"], "max_retries": 0}
+        return complete(*args, **kwargs)
+
+    handler.completion = once
+
+
+def _without_bookkeeping(function: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, with a logging object that neither prices the reply nor reports it to callbacks.
+
+    If litellm changes these names, it goes back to doing that work, which costs only time.
+    """
+    utils = load().utils
+    try:
+        log, arguments = utils.function_setup(
+            function, utils.Rules(), datetime.now(), **arguments, litellm_call_id=str(uuid4())
+        )
+        vars(log).update(dict.fromkeys(_BOOKKEEPING, _nothing))
+    except (AttributeError, TypeError, ValueError):
+        return arguments
+    return {**arguments, "litellm_logging_obj": log}
+
+
+def _nothing(*_: object, **__: object) -> None:
+    return None
