@@ -8,6 +8,7 @@ import threading
 import time
 import weakref
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import pytest
 from server import last_text
@@ -169,6 +170,20 @@ def test_time_limits_end_in_their_own_order_and_let_other_cancellations_pass():
     run_sync(race())
 
 
+def test_the_shared_timer_keeps_nothing_of_the_step_that_set_it():
+    variable = ContextVar("request")
+
+    async def wait():
+        variable.set(request := threading.Event())
+        with TimeLimit(5):
+            return weakref.ref(request)
+
+    request = run_sync(wait())
+    run_sync(asyncio.sleep(0))
+    gc.collect()
+    assert request() is None
+
+
 @pytest.mark.parametrize("ending", ["whole", "early", "failure"])
 def test_the_collector_is_left_as_it_was_found(ending):
     before, during = gc.get_threshold(), []
@@ -260,3 +275,8 @@ def test_a_step_that_is_cancelled_twice_leaves_no_claim_on_a_remote_store():
         return await asyncio.wait_for(step.arun(), 5)
 
     assert run_sync(cancel_and_retry()).output == "a"
+
+
+def test_options_are_sent_as_the_fingerprint_has_them(llm, server):
+    llm.options(metadata={True: b"text", "tags": {"b", "a"}}).prompt("Go").run()
+    assert server.requests[0]["metadata"] == {"true": "text", "tags": ["a", "b"]}

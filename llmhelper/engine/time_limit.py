@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextvars import Context
 from time import monotonic
 
 from ..runtime import after_fork
@@ -45,7 +46,10 @@ class _Watch:
         if self._timer is not None:
             self._timer.cancel()
         self.next_look = moment
-        self._timer = asyncio.get_running_loop().call_later(moment - monotonic(), self._look)
+        # The timer outlives the step that sets it, and must not keep that step's context alive.
+        self._timer = asyncio.get_running_loop().call_later(
+            moment - monotonic(), self._look, context=Context()
+        )
 
     def _look(self) -> None:
         now, self.next_look = monotonic(), _NEVER
