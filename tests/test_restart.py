@@ -13,6 +13,7 @@ from llmhelper import (
     FileSystemEnvironment,
     InvalidOutputError,
     LLMHelper,
+    MapError,
     Model,
     ProviderError,
     StoreError,
@@ -440,4 +441,11 @@ def test_nan_is_an_invalid_edit(llm, server, store):
 def test_taking_a_parser_away_gives_the_reply_back_for_free(rerun, server):
     assert rerun().prompt("Go").parser(str.upper).run().output == "ANSWER 1"
     assert [rerun().prompt("Go").run().output for _ in range(2)] == ["answer 1"] * 2
+    assert len(server.requests) == 1
+
+
+def test_names_that_differ_in_case_are_one_file_where_the_system_says_so(llm, server, monkeypatch):
+    monkeypatch.setattr("llmhelper.engine.scope._FILES_IGNORE_CASE", True)
+    with pytest.raises(MapError, match=r"Items 0 and 1 both write US\.txt"):
+        llm.map(["us", "US"], lambda llm, word: llm.prompt(word).output_file(f"{word}.txt")).run()
     assert len(server.requests) == 1

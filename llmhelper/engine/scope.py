@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from ..errors import InputError
 from ..store import records
 from ..store.environment import Environment
 from ..store.occurrences import Occurrences
+
+_FILES_IGNORE_CASE = sys.platform in ("darwin", "win32")
 
 
 class DuplicateNameError(InputError):
@@ -71,8 +74,9 @@ class Scope(NamedTuple):
         return ticket
 
     def take_name(self, env: Environment, name: str) -> None:
+        file = name.lower() if _FILES_IGNORE_CASE and env.root.folder else name
         for ledger, position in self.places:
-            owner = ledger.names.setdefault(id(env.root), {}).setdefault(name, position)
+            owner = ledger.names.setdefault(id(env.root), {}).setdefault(file, position)
             if owner != position:
                 first, second = sorted((owner, position))
                 raise DuplicateNameError(
