@@ -351,7 +351,6 @@ def _write(step: Step, slot: Slot, new: Answer | Version) -> Stages[None]:
         if plan.current is None:
             progress.notice(f"Replaced your version of {slot.name}. To see it: llmhelper history {slot.name}")
     if isinstance(new, Version):
-        yield from slot.publish(new.content, new.number)
-    else:
-        entry = _answer_entry(slot.journal, new)
-        yield from slot.publish(new.content, entry["version"], entry)
+        return slot.publish(new.content, new.number)
+    entry = _answer_entry(slot.journal, new)
+    return slot.publish(new.content, entry["version"], entry)

@@ -57,7 +57,7 @@ def object_key(hashed: str) -> str:
 
 
 def encode(entries: Iterable[Entry]) -> bytes:
-    return b"".join([quick_json(entry) + b"\n" for entry in entries])
+    return b"\n".join([*map(quick_json, entries), b""])
 
 
 def parse(key: str, data: bytes) -> list[Entry]:
