@@ -12,6 +12,7 @@ from .errors import InputError
 
 # Controls, and the marks that reorder or break the text around them. Tab and newline are let through.
 UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_GARBLED = 0.2  # as other alphabets look when they are read as Windows-1252
 _ANY = SchemaSerializer(core_schema.any_schema())
 
 quick_json = Encoder(enc_hook=to_jsonable_python).encode
@@ -22,8 +23,10 @@ def decode(data: bytes, source: str) -> str:
     """The text of a file that a person saved, with plain newlines. `source` names it in the error."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
+    # Its own ranking goes by looks, and finds a sum sign in UTF-8 odder than the same bytes in Windows-1252.
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=float("inf"))
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos >= _GARBLED):
         raise InputError(f"{source} is not UTF-8, UTF-16 or Windows-1252 text: save it as UTF-8.")
     return str(match).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -36,6 +39,16 @@ def stable_json(
         return to_json(_sort_sets(_ANY.to_python(value)), indent=indent, inf_nan_mode=nan).decode()
     except ValueError as error:
         raise InputError(f"A {type(value).__name__} cannot be written as JSON: {error}") from None
+
+
+def shown_as_text(value: Any, indent: int | None = None) -> str:
+    """Text as it is, and anything else as JSON, or as its repr if it has no JSON form."""
+    if isinstance(value, str):
+        return value
+    try:
+        return stable_json(value, indent)
+    except InputError:
+        return repr(value)
 
 
 def _sort_sets(value: Any) -> Any:

@@ -16,6 +16,7 @@ from llmhelper.providers import schemas
 from llmhelper.store.names import check_name
 from llmhelper.store.policy import POLICIES
 from llmhelper.testing import ScriptedModel
+from llmhelper.text import decode
 
 
 class OneName(RuleBasedStateMachine):
@@ -182,3 +183,14 @@ def test_a_yaml_file_gives_back_what_the_model_said(value):
     llm = LLMHelper(MemoryStoreEnvironment()).model(ScriptedModel([{"said": value}]))
     step = llm.prompt("Go").output_file("a.yaml")
     assert step.generate(dict).output == step.generate(dict).output == {"said": value}
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\r\ufeff")), st.sampled_from(["", "-sig"]))
+@example("item x x was ∑x²", "")
+def test_utf8_is_read_as_utf8_however_odd_it_looks(text, mark):
+    assert decode(text.encode(f"utf-8{mark}"), "a.txt") == text
+
+
+def test_another_code_page_is_refused_and_not_garbled():
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        decode("Привет, как дела у вас сегодня?".encode("cp1251"), "a.txt")

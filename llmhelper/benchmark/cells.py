@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import Usage
+from ..text import shown_as_text
 from .cases import Case
-from .checks import as_text
 
 MODEL_ERRORS = ("invalid", "truncated", "refused", "tool")
 """Errors that are the model's doing and score 0. Others ("outage", "rejected", "judge") leave no score."""
@@ -50,8 +50,8 @@ class Cell:
             "repeat": self.repeat,
             "score": self.score,
             "prompt": case.prompt,
-            "expected": None if case.expected is None else as_text(case.expected),
-            "output": None if self.output is None else as_text(self.output),
+            "expected": None if case.expected is None else shown_as_text(case.expected),
+            "output": None if self.output is None else shown_as_text(self.output),
             "error": self.error,
             "note": self.note,
             "valid_first": self.valid_first,

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import from_json
 
 from ..errors import InputError
-from ..text import shorten, stable_json
+from ..text import shorten, shown_as_text
 from .cases import Case
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def exact(output: Any, case: Case) -> bool:
 
 def contains(output: Any, case: Case) -> bool:
     """The expected answer is in the output as whole words: "12" is not in "120", "3.12" or "-12"."""
-    wanted = _tidy(as_text(_expected(case)))
+    wanted = _tidy(shown_as_text(_expected(case)))
     before = rf"(?<!{_LETTER})" if re.match(_LETTER, wanted) else ""
     after = rf"(?!{_LETTER}|(?<=\d)[.,]\d)" if re.search(f"{_LETTER}$", wanted) else ""
     if wanted[:1].isdecimal():  # nor is it after a decimal point or a minus
@@ -79,16 +79,6 @@ READY_MADE: dict[str, Callable[[Any, Case], float]] = {
 }
 
 
-def as_text(value: Any) -> str:
-    """Text as it is, and anything else as JSON, or as its repr if it has no JSON form."""
-    if isinstance(value, str):
-        return value
-    try:
-        return stable_json(value)
-    except InputError:
-        return repr(value)
-
-
 def _expected(case: Case) -> Any:
     if case.expected is None:
         raise InputError("it has no expected answer: give it one, or use a check that needs none.")
@@ -96,7 +86,7 @@ def _expected(case: Case) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    return value if isinstance(value, str | int | float) else _parsed(as_text(value))
+    return value if isinstance(value, str | int | float) else _parsed(shown_as_text(value))
 
 
 def _words(output: Any) -> str:
@@ -104,7 +94,7 @@ def _words(output: Any) -> str:
     value = _plain(output)
     if isinstance(value, dict | list):
         return "\n".join(map(_words, value.values() if isinstance(value, dict) else value))
-    return as_text(value)
+    return shown_as_text(value)
 
 
 def _parsed(value: Any) -> Any:
@@ -121,7 +111,7 @@ def _tidy(text: str) -> str:
 
 
 def _as_number(value: Any) -> Decimal | None:
-    text = _tidy(as_text(value)).lstrip("$€£")
+    text = _tidy(shown_as_text(value)).lstrip("$€£")
     return Decimal(re.sub("[,$€£]", "", text)) if _NUMBER.fullmatch(text) else None
 
 
@@ -133,7 +123,7 @@ def _same(given: Any, wanted: Any) -> bool:
     if isinstance(given, dict | list) or isinstance(wanted, dict | list):
         return _same_structure(given, wanted)
     if isinstance(given, bool) or isinstance(wanted, bool):
-        return _TRUTH.get(_tidy(as_text(given))) == _TRUTH.get(_tidy(as_text(wanted)))
+        return _TRUTH.get(_tidy(shown_as_text(given))) == _TRUTH.get(_tidy(shown_as_text(wanted)))
     if given is None or wanted is None:
         return given in (None, "") and wanted in (None, "")
     return _as_number(given) is not None and _as_number(given) == _as_number(wanted)

@@ -9,9 +9,8 @@ from pydantic import BaseModel, Field
 
 from .. import LLMHelper
 from ..errors import InputError, LLMHelperError
-from ..text import stable_json
+from ..text import shown_as_text, stable_json
 from .answers import FOLDER, replacing
-from .checks import as_text
 
 if TYPE_CHECKING:
     from .. import Result
@@ -60,7 +59,7 @@ class Verdicts:
             replacing(judge.llm).system(f"{_ROLE}\nRubric: {judge.rubric}").add_object(_task(result), "task")
         )
         if case.expected is not None:
-            ask = ask.add_object(as_text(case.expected), "reference_answer")
+            ask = ask.add_object(shown_as_text(case.expected), "reference_answer")
         ask = ask.add_object(_answer(result), "answer")
         fingerprint = ask.output_file("verdict.json").fingerprint(Verdict)
         if fingerprint not in self._asked:

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
-from ..text import count, shorten
+from ..text import count, shorten, shown_as_text
 from . import plots, tables
-from .checks import as_text
 
 if TYPE_CHECKING:
     from .cells import Cell
@@ -83,17 +82,17 @@ def _table(name: str, rows: tables.Rows) -> str:
 
 def _failing_case(cells: Sequence[Cell]) -> str:
     case = cells[0].case
-    asked = case.prompt or (as_text(case.data) if case.data else "")
+    asked = case.prompt or (shown_as_text(case.data) if case.data else "")
     given = {"system": case.system, "prompt": asked, "expected": case.expected}
     items = [
-        f"<dt>{name}</dt><dd>{_text(as_text(value))}</dd>"
+        f"<dt>{name}</dt><dd>{_text(shown_as_text(value))}</dd>"
         for name, value in given.items()
         if value not in (None, "")
     ]
     for cell in cells:
         outcome = cell.error or f"scored {cell.score:.2g}"
         who = cell.model if cell.repeat == 1 else f"{cell.model}, repeat {cell.repeat}"
-        output = "" if cell.output is None else _text(as_text(cell.output))
+        output = "" if cell.output is None else _text(shown_as_text(cell.output))
         note = f'<p class="dim">{escape(cell.note)}</p>' if cell.note else ""
         items.append(
             f'<dt title="{escape(cell.file or "")}">{escape(who)}: {outcome}</dt><dd>{output}{note}</dd>'

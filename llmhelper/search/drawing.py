@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ..errors import InputError
 from ..redaction import scrub
-from ..text import UNSAFE, count, shorten, stable_json
+from ..text import UNSAFE, count, shorten, shown_as_text
 from .tree import Node, Tree
 
 DEEPEST_INDENT = 12
@@ -20,26 +19,19 @@ def one_line(text: str, limit: int = 60) -> str:
     return shorten(printable(text), limit)
 
 
-def as_text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    try:
-        return stable_json(value, indent=2)
-    except InputError:
-        return repr(value)
-
-
 def state(node: Node) -> str:
     return f"{node.score:.2f}" if node.scored else "failed" if node.error is not None else ""
 
 
 def maker(node: Node) -> str:
     """The model or the action behind a node."""
-    return one_line((node.model or "") if node.action is None else as_text(node.action), 40)
+    return one_line((node.model or "") if node.action is None else shown_as_text(node.action, indent=2), 40)
 
 
 def gist(node: Node, limit: int = 60) -> str:
-    return one_line(node.error or node.feedback or as_text(getattr(node, "output", "")), limit)
+    return one_line(
+        node.error or node.feedback or shown_as_text(getattr(node, "output", ""), indent=2), limit
+    )
 
 
 def headline(tree: Tree) -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from html import escape
 
-from .drawing import DEEPEST_INDENT, as_text, gist, headline, maker, printable, state
+from ..text import shown_as_text
+from .drawing import DEEPEST_INDENT, gist, headline, maker, printable, state
 from .tree import Node, Tree
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -77,7 +78,11 @@ def _row(node: Node, leading: bool, best: bool) -> str:
     parent = node.parent
     origin = f'from <a href="#n{parent.number}">{parent.name}</a>' if parent else "a fresh start"
     score = f", score {node.score:.6g}" if node.scored else ""
-    parts = {"Error": node.error, "Output": as_text(getattr(node, "output", "")), "Feedback": node.feedback}
+    parts = {
+        "Error": node.error,
+        "Output": shown_as_text(getattr(node, "output", ""), indent=2),
+        "Feedback": node.feedback,
+    }
     # A browser drops the first newline in a <pre>, so each is given one to drop.
     body = "".join(f"<h2>{label}</h2><pre>\n{_text(text)}</pre>" for label, text in parts.items() if text)
     return (
