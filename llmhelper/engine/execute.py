@@ -116,7 +116,7 @@ async def _resolve_unnamed(step: Step, journal: Journal) -> Outcome:
         return plan.current.add_due(step, reason, journal.latest)
     answer = await _make(step, journal, reason, _rewind(journal, version, found, afresh))
     outcome = _made(step, journal, answer)
-    await perform_stages(step.blobs, _add(journal, partial(_answer_entry, journal, answer)))
+    await perform_stages(step.blobs, _add(journal, partial(_answer_entry, journal, answer)), gives_way=True)
     return outcome
 
 
@@ -214,7 +214,7 @@ async def _resolve(step: Step, slot: Slot, newer: str | None) -> Outcome:
         return plan.current.add_due(step, reason, origin and origin.version)
     answer = await _make(step, journal, reason, _rewind(journal, version, found, afresh))
     outcome = _made(step, journal, answer)
-    await perform_stages(step.blobs, _publish(step, slot, answer))
+    await perform_stages(step.blobs, _publish(step, slot, answer), gives_way=True)
     return outcome
 
 

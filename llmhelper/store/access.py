@@ -20,10 +20,11 @@ T = TypeVar("T")
 _OVERLAPPING_REQUESTS = 64
 _CROWD = 4
 _GROUP = 32
+_MOST_GIVING_WAY = 4 * _GROUP
 
 _claims: set[Claim] = set()
 _Asked = tuple[asyncio.Future[Any], Stages[Any]]
-_due: defaultdict[str, deque[_Asked]] = defaultdict(deque)
+_due: defaultdict[tuple[str, bool], deque[_Asked]] = defaultdict(deque)
 
 
 async def perform(blobs: Blobs, operation: Callable[..., T], *args: Any) -> T:
@@ -45,18 +46,19 @@ def crowded(blobs: Blobs) -> bool:
     return len(_claims) >= _CROWD and blobs.keeps and not blobs.remote
 
 
-async def perform_stages(blobs: Blobs, work: Stages[T]) -> T:
+async def perform_stages(blobs: Blobs, work: Stages[T], gives_way: bool = False) -> T:
     """As `perform`. In a crowd, steps that ask for the same work go through each of its stages together.
 
     That is a fifth quicker, because going back and forth between the engine and the parts of the file
     system keeps them all out of the processor's caches. The work is done even if its step is cancelled.
+    Work that `gives_way` lets other kinds go first, until a few groups of it are waiting.
     """
     if not crowded(blobs):
         return await perform(blobs, all_stages, work)
     done: asyncio.Future[T] = asyncio.Future()
     if not _due:
         done.get_loop().call_soon(_catch_up)
-    _due[work.__name__].append((done, work))  # type: ignore[attr-defined]
+    _due[work.__name__, gives_way].append((done, work))  # type: ignore[attr-defined]
     try:
         return await done
     except asyncio.CancelledError:
@@ -75,7 +77,10 @@ def all_stages(work: Stages[T]) -> T:
 
 def _catch_up(most: int = _GROUP) -> None:
     """A group of each kind, so that the first steps of a crowd send their requests before the last begin."""
+    pressed = most == _GROUP and not all(gives_way for _, gives_way in _due)
     for kind, due in list(_due.items()):
+        if pressed and kind[1] and len(due) < _MOST_GIVING_WAY:
+            continue
         group = [due.popleft() for _ in range(min(len(due), most))]
         while group:
             group = _next_stage(group)
