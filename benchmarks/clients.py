@@ -9,7 +9,7 @@ import sys
 from pydantic import BaseModel
 
 NAME, URL, ROWS, AT_ONCE, FOLDER = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]), sys.argv[5]
-MODEL, CLAUDE, KEY = "gpt-6-luna", "claude-sonnet-5-5", "benchmark-key"
+MODEL, CLAUDE, MISTRAL, KEY = "gpt-6-luna", "claude-sonnet-5-5", "mistral-small-latest", "benchmark-key"
 SYSTEM = "Extract the person from the text."
 FILLER = "Ada Example, 36, lives in London and writes notes about engines for anyone who will read them. "
 
@@ -64,8 +64,12 @@ def llmhelper_streaming():
     return (result.output for _, result in mapped(helper()).as_completed(Record))
 
 
-def llmhelper_litellm():
+def llmhelper_anthropic():
     return [result.output for result in mapped(helper("anthropic", CLAUDE, URL)).generate(Record)]
+
+
+def llmhelper_mistral():
+    return [result.output for result in mapped(helper("mistral", MISTRAL)).generate(Record)]
 
 
 def llmhelper_loop():
@@ -162,6 +166,10 @@ def instructor(model=f"openai/{MODEL}", url=f"{URL}/v1"):
 
 def instructor_anthropic():
     return instructor(f"anthropic/{CLAUDE}", URL)
+
+
+def instructor_mistral():
+    return instructor(f"mistral/{MISTRAL}")
 
 
 def langchain():

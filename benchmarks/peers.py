@@ -26,7 +26,12 @@ JOBS = {
     "start": Job("start to first stored result", 1, 1, ALL),
     "rows": Job("2,000 rows, 64 at once, instant server", 2000, 64, ALL, rerun=True),
     "slow": Job("5,000 rows, 1,000 at once, 0.5 s replies", 5000, 1000, ALL, "/slow"),
-    "litellm": Job("2,000 rows through litellm", 2000, 64, ("llmhelper_litellm", "instructor_anthropic")),
+    "anthropic": Job(
+        "2,000 rows that litellm translates", 2000, 64, ("llmhelper_anthropic", "instructor_anthropic")
+    ),
+    "mistral": Job(
+        "2,000 rows that litellm also sends", 2000, 64, ("llmhelper_mistral", "instructor_mistral")
+    ),
     "loop": Job("2,000 sync calls in a plain loop", 2000, 1, ("llmhelper_loop", "openai_sdk_loop")),
     "tool": Job("one 20-turn tool loop", 1, 1, ("llmhelper_tools", "pydantic_ai_tools"), "/loop", False, 21),
     "tools": Job(
