@@ -17,14 +17,14 @@ _checks: dict[int, int] = {}  # for each job, the number of items at which the n
 _usual = 0
 
 
-def relax(job: object, items: int) -> None:
-    """`items` is how many the job has taken so far."""
+def relax(job: object, items: int, at_once: int) -> None:
+    """`items` is how many the job has taken so far. A check walks all that are under way."""
     global _usual
     if not _checks and 0 < (found := gc.get_threshold()[0]) < _DURING_JOBS:
         _usual = found
         gc.set_threshold(_DURING_JOBS)
     if items >= (due := _checks.setdefault(id(job), _FIRST_CHECK)) and _relaxed() and gc.isenabled():
-        _checks[id(job)] = items + min(items, _MOST_BETWEEN_CHECKS)
+        _checks[id(job)] = items + max(min(items, _MOST_BETWEEN_CHECKS), 4 * at_once)
         if gc.collect(0) and due != _FIRST_CHECK:  # the first finds what imports left
             _back_to_usual()
 

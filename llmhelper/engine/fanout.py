@@ -91,7 +91,7 @@ class Job:
                 if feeding and len(self._ready) < self._concurrency:
                     self._ready.extend(await in_caller(self._pull))
                     if self._pulled >= _PULL_ITEMS and not self._abandoned:
-                        collector.relax(self, self._pulled)
+                        collector.relax(self, self._pulled, self._concurrency)
                     for _ in range(min(len(self._ready), self._concurrency - len(self._workers))):
                         self._workers[spawn(self._work())] = None
                 elif not self._done and not self._workers:
