@@ -47,7 +47,7 @@ def report(title: str, times: dict[str, list[float]]) -> None:
     best = min(peers, key=medians.get)
     cells = ", ".join(f"{name} {medians[name]:.2f}" for name in peers)
     print(
-        f"| {title} | {medians[ours]:.2f} | {cells} | {medians[best] / medians[ours]:.1f}x {best} |",
+        f"| {title} | {medians[ours]:.2f} | {cells} | {medians[best] / medians[ours]:.2f}x {best} |",
         flush=True,
     )
 
