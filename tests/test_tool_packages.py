@@ -6,6 +6,7 @@ import subprocess
 import sysconfig
 import venv
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,7 +14,7 @@ import pytest
 from child_processes import assert_gone, pids_in
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT
+from support import ROOT, require
 from uv import find_uv_bin
 
 from llmhelper import ConfigError, InputError, ToolError
@@ -138,6 +139,7 @@ with pytest.raises(ConfigError, match="its source holds version 1.0.0"):
 
 
 def test_pins_in_a_venv_with_pip():
+    require(find_spec("pip"), "pip, which a venv made by uv lacks")
     scratch = Scratch("pip")
     wheel("1.0.0"), wheel("2.0.0")
     assert scratch.tools("install", "word-stats")["version"] == "2.0.0"
