@@ -1,11 +1,11 @@
 import json
 import os
-import re
 import sqlite3
 import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -180,19 +180,18 @@ def test_the_log_is_whole_during_a_run_and_after_a_failure(prompt, server):
     during = []
 
     def look_and_fail(_):
-        deadline = time.monotonic() + 20  # the command's thread may still be writing the tool's result
-        while not re.search(r'"tool_result".*\n\]\n\Z', text := Path("log.json").read_text(), re.DOTALL):
-            if time.monotonic() > deadline:
-                break
-            time.sleep(0.01)
-        during.append(text)
+        deadline = time.monotonic() + 20
+        while len(during) < 3 and time.monotonic() < deadline:
+            time.sleep(0.005)
+            with suppress(ValueError):  # the command's thread is in the middle of an entry
+                during[:] = json.loads(Path("log.json").read_text())
         return failed(400, "bad")
 
     server.say(calls(("add_note", {"line": "a"})), look_and_fail)
     assert prompt("x", "-t", "tools.yaml", "-l", "log.json")[0] == 1
     log = json.loads(Path("log.json").read_text())
     assert [entry["type"] for entry in log] == ["message", "tool_call", "tool_result", "error"]
-    assert json.loads(during[0]) == log[:3]
+    assert during == log[:3]
 
 
 def test_an_unattended_run_survives_a_dropped_connection(prompt, server):
