@@ -2,10 +2,10 @@
 
 import json
 import os
-import select
 import subprocess
 import sys
 import time
+from multiprocessing.connection import wait
 
 import pytest
 from server import Pieces
@@ -53,7 +53,7 @@ class Terminal:
         os.close(self.fd)
 
     def _read(self, deadline):
-        assert select.select([self.fd], [], [], max(deadline - time.monotonic(), 0))[0], self.data
+        assert wait([self.fd], max(deadline - time.monotonic(), 0)), self.data
         try:
             more = os.read(self.fd, 65536)
         except OSError:

@@ -86,7 +86,7 @@ class Server(ThreadingHTTPServer):
         self.origin = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"
         self.url = f"{self.origin}/v1"
         self.requests, self.headers, self.paths = [], [], []
-        self.queue = deque()
+        self.queue, self.connections = deque(), []
         self.answer = None
         self.in_flight = self.peak = 0
         self.lock = threading.Lock()
@@ -97,7 +97,14 @@ class Server(ThreadingHTTPServer):
 
     def __exit__(self, *_):
         self.shutdown()
+        for connection in self.connections:  # or the client's pool keeps both ends open for minutes
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
         self.server_close()
+
+    def process_request(self, request, client_address):
+        self.connections.append(request)
+        super().process_request(request, client_address)
 
     def say(self, *replies):
         self.queue.extend(replies)

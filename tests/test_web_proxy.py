@@ -1,8 +1,8 @@
 """The web tools behind a proxy. Hosts seem to be elsewhere, and only the proxy on loopback reaches them."""
 
-import select
 import socket
 from base64 import b64encode
+from multiprocessing.connection import wait
 from urllib.parse import urlsplit
 
 import pytest
@@ -27,7 +27,7 @@ class ProxyHandler(Handler):
         if not refusal:
             with socket.create_connection(site.server_address) as far:
                 other = {far: self.connection, self.connection: far}
-                while piece := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                while piece := (ready := wait(list(other))[0]).recv(65536):
                     other[ready].sendall(piece)
 
 
