@@ -12,7 +12,7 @@ from .errors import InputError
 from .providers.usage import Usage, spending
 from .store.artifact import Artifact
 from .store.rehearsal import AnswerUnknown
-from .text import dollars, shorten, stable_json
+from .text import dollars, shorten, shown_as_text
 
 if TYPE_CHECKING:
     from .engine.tool import ToolCall
@@ -122,10 +122,7 @@ class Result(Generic[T]):
         from html import escape
 
         value = self._outcome.value
-        try:
-            text = str(self) if isinstance(value, str | bytes) else stable_json(value, indent=2)
-        except InputError:  # a parser can return anything
-            text = repr(value)
+        text = str(self) if isinstance(value, bytes) else shown_as_text(value, indent=2)
         if len(text) > _SHOWN:
             text = f"{text[:_SHOWN]}\n[... {len(text) - _SHOWN:,} more characters]"
         return (

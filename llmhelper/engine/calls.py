@@ -184,7 +184,8 @@ async def _budgeted(
                 check_safety_stop(step, endpoint)
                 cost = None  # if it is cut off from here on, the provider may still charge
                 entry = await attempt(step, endpoint, call, journal, transport)
-            used = sum(entry["usage"].values()) - entry["usage"].get("reasoning_tokens", 0) - expected
+            usage = Usage(**entry["usage"])
+            used = usage.prompt_tokens + usage.output_tokens - expected
         except ProviderError as error:
             cost = error.cost or (None if error.cut_off else 0.0)
             if error.status == 429 and error.retryable and (error.retry_after or 0) <= _LONGEST_HINT:

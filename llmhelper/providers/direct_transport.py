@@ -19,10 +19,7 @@ from .transports import Request, Transport, check_size
 
 class DirectTransport(Transport):
     async def send(self, request: Request) -> dict[str, Any]:
-        async with _post(
-            request, "chat/completions", quick_json(request.body), "application/json"
-        ) as response:
-            return parse_body(request, await read_body(request, response))
+        return parse_body(request, await _fetch(request, "chat/completions", quick_json(request.body)))
 
     async def stream(self, request: Request) -> AsyncGenerator[dict[str, Any]]:
         body = quick_json({**request.body, "stream": True, "stream_options": {"include_usage": True}})
