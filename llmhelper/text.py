@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.json import Encoder
 from pydantic_core import SchemaSerializer, core_schema, to_json, to_jsonable_python
 
 from .errors import InputError
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 # Controls, and the marks that reorder or break the text around them. Tab and newline are let through.
 UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -21,6 +24,16 @@ quick_json = Encoder(enc_hook=to_jsonable_python).encode
 
 def decode(data: bytes, source: str) -> str:
     """The text of a file that a person saved, with plain newlines. `source` names it in the error."""
+    text = str(_reading(data, source))
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encoding_of(data: bytes, source: str) -> str:
+    """The codec that `decode` reads these bytes with."""
+    return _reading(data, source).encoding
+
+
+def _reading(data: bytes, source: str) -> CharsetMatch:
     from charset_normalizer import from_bytes
 
     # Its own ranking goes by looks, and finds a sum sign in UTF-8 odder than the same bytes in Windows-1252.
@@ -28,7 +41,7 @@ def decode(data: bytes, source: str) -> str:
     match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if match is None or (match.encoding == "cp1252" and match.chaos >= _GARBLED):
         raise InputError(f"{source} is not UTF-8, UTF-16 or Windows-1252 text: save it as UTF-8.")
-    return str(match).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return match
 
 
 def stable_json(

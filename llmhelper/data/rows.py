@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from ..errors import InputError
-from ..text import decode, stable_json
+from ..text import decode, encoding_of, stable_json
 from . import grids
 from .table import Row, Spool, Table
 
@@ -53,7 +53,7 @@ def _as_text(file: BinaryIO, name: str) -> TextIO:
         file.seek(0)
         blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(), b"")
         sample = next((block for block in blocks if not block.isascii()), b"").replace(b"\r", b"")
-        encoding = "cp1252" if sample and len(decode(sample, name)) == len(sample) else "utf_8_sig"
+        encoding = "cp1252" if encoding_of(sample, name) == "cp1252" else "utf_8_sig"
     file.seek(0)
     return io.TextIOWrapper(file, encoding)
 
