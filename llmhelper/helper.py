@@ -283,7 +283,7 @@ class LLMHelper(Builder, Generic[Text]):
         self, items: Iterable[Item], workflow: Workflow[Item, T], **how: Unpack[EachOptions]
     ) -> Completed[T]:
         """As `for_each`, but giving positions and results as they finish, without holding them."""
-        return Completed(*self._workflows(items, workflow, how))
+        return Completed(partial(Items.job, *self._workflows(items, workflow, how), eager=True))
 
 
 def _shape(schema: Any) -> Shape | None:

@@ -25,6 +25,7 @@ from .engine.chat import ChatStep
 from .engine.execute import execute
 from .engine.fanout import Job, Start, Work
 from .engine.scope import Scope
+from .engine.seats import WIDE, Seats
 from .engine.shape import shape_of
 from .engine.spec import Spec
 from .errors import InputError
@@ -85,7 +86,13 @@ class Items:
         self._executor, self._batch, self._recount = executor, batch, recount
         self._used = False
 
-    def job(self, starter: Starter, eager: bool = False) -> Job:
+    def seats(self) -> Seats | None:
+        """For a job of single steps, if it is wide and its store work is done on this process's loop."""
+        blobs = self.helper._spec.env.blobs
+        here = not self._batch and self._executor is None and blobs.keeps and not blobs.remote
+        return Seats(self._concurrency) if here and self._concurrency >= WIDE else None
+
+    def job(self, starter: Starter, eager: bool = False, seats: Seats | None = None) -> Job:
         if self._used and isinstance(self._items, Iterator):
             raise InputError("These items were an iterator, which is used up: call map again with a new one.")
         self._used = True
@@ -101,7 +108,7 @@ class Items:
             total = len(self._items) if isinstance(self._items, Sized) else None
             elsewhere = Dispatcher(self._executor, self.helper._spec, current_config(), at_once, total)
             at_once = elsewhere.items_at_once
-        job = Job(self._items, starter(elsewhere), at_once, self._keep, eager)
+        job = Job(self._items, starter(elsewhere), at_once, self._keep, eager, seats)
         job.recount, job.close = self._recount, elsewhere.close if elsewhere else None
         return job
 
@@ -109,11 +116,11 @@ class Items:
 class Completed(Generic[T]):
     """Pairs of an item's position and its result, as they finish. Use `for` or `async for`."""
 
-    def __init__(self, items: Items, start: Starter, recount: bool = False) -> None:
-        self._items, self._start, self._recount = items, start, recount
+    def __init__(self, job: Callable[[], Job], recount: bool = False) -> None:
+        self._job, self._recount = job, recount
 
     def __iter__(self) -> Iterator[tuple[int, T]]:
-        job = self._items.job(self._start, eager=True)
+        job = self._job()
         try:
             while batch := run_sync(job.next_batch()):
                 yield from batch
@@ -121,7 +128,7 @@ class Completed(Generic[T]):
             job.leave(self._recount)
 
     async def __aiter__(self) -> AsyncIterator[tuple[int, T]]:
-        job = self._items.job(self._start, eager=True)
+        job = self._job()
         try:
             while batch := await run_async(job.next_batch()):
                 for pair in batch:
@@ -147,10 +154,11 @@ class Map(Generic[Kept]):
         def __iter__(self) -> NoReturn:
             raise InputError(f"The map has no results yet: {_NOT_RUN}.")
 
-    def _starter(self, schema: Any) -> Starter:
-        return partial(self._start, schema)
+    def _job(self, schema: Any, eager: bool = False) -> Job:
+        seats = self._items.seats()
+        return self._items.job(partial(self._start, schema, seats), eager, seats)
 
-    def _start(self, schema: Any, elsewhere: Elsewhere) -> Start:
+    def _start(self, schema: Any, seats: Seats | None, elsewhere: Elsewhere) -> Start:
         config, shape = current_config(), None if schema is None else shape_of(schema)
         shared = self._helper._spec.prompt
         base = previous = _before_the_prompt(self._helper._spec)
@@ -173,16 +181,16 @@ class Map(Generic[Kept]):
                 step.shared_parts = len(shared) if helper._spec.prompt[: len(shared)] == shared else 0
             previous = opening
             step.enter(place)
-            return partial(_result, helper, step, schema, elsewhere)
+            return partial(_result, helper, step, schema, seats, elsewhere)
 
         return start
 
     def run(self) -> list[Result[str] | Kept]:
         """A result for each item, in input order."""
-        return run_sync(self._items.job(self._starter(None)).collect())
+        return run_sync(self._job(None).collect())
 
     async def arun(self) -> list[Result[str] | Kept]:
-        return await run_async(self._items.job(self._starter(None)).collect())
+        return await run_async(self._job(None).collect())
 
     @overload
     def generate(self, schema: type[T]) -> list[Result[T] | Kept]: ...
@@ -190,14 +198,14 @@ class Map(Generic[Kept]):
     def generate(self, schema: Any) -> list[Result[Any] | Kept]: ...
     def generate(self, schema: Any) -> list[Any]:
         """A typed result for each item, in input order."""
-        return run_sync(self._items.job(self._starter(schema)).collect())
+        return run_sync(self._job(schema).collect())
 
     @overload
     async def agenerate(self, schema: type[T]) -> list[Result[T] | Kept]: ...
     @overload
     async def agenerate(self, schema: Any) -> list[Result[Any] | Kept]: ...
     async def agenerate(self, schema: Any) -> list[Any]:
-        return await run_async(self._items.job(self._starter(schema)).collect())
+        return await run_async(self._job(schema).collect())
 
     @overload
     def as_completed(self, schema: None = None) -> Completed[Result[str] | Kept]: ...
@@ -207,7 +215,7 @@ class Map(Generic[Kept]):
     def as_completed(self, schema: Any) -> Completed[Result[Any] | Kept]: ...
     def as_completed(self, schema: Any = None) -> Completed[Any]:
         """Results as they finish, without holding them."""
-        return Completed(self._items, self._starter(schema), recount=True)
+        return Completed(partial(self._job, schema, eager=True), recount=True)
 
 
 def _before_the_prompt(spec: Spec) -> tuple[object, ...]:
@@ -222,8 +230,15 @@ def _check_function(function: Any, verb: str) -> None:
         )
 
 
-async def _result(helper: LLMHelper[Any], step: ChatStep, schema: Any, elsewhere: Elsewhere) -> Result[Any]:
-    return Result(helper, await (execute(step) if elsewhere is None else elsewhere.run_step(step, schema)))
+async def _result(
+    helper: LLMHelper[Any], step: ChatStep, schema: Any, seats: Seats | None, elsewhere: Elsewhere
+) -> Result[Any]:
+    if elsewhere is not None:
+        return Result(helper, await elsewhere.run_step(step, schema))
+    step.seats = seats
+    outcome = await execute(step)
+    step.seats = None  # a result may be pickled
+    return Result(helper, outcome)
 
 
 def start_workflows(

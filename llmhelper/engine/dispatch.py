@@ -16,8 +16,9 @@ from ..runtime import in_thread, spawn
 from ..text import shorten
 from . import step, tally, worker
 from .chat import ChatStep
-from .fanout import NotStarted, stops_job
+from .fanout import stops_job
 from .scope import Scope
+from .seats import NotStarted
 from .spec import Spec
 from .step import Outcome
 

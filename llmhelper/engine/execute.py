@@ -116,7 +116,7 @@ async def _resolve_unnamed(step: Step, journal: Journal) -> Outcome:
         return plan.current.add_due(step, reason, journal.latest)
     answer = await _make(step, journal, reason, _rewind(journal, version, found, afresh))
     outcome = _made(step, journal, answer)
-    await perform_stages(step.blobs, _add(journal, partial(_answer_entry, journal, answer)), gives_way=True)
+    await perform_stages(step.blobs, _add(journal, partial(_answer_entry, journal, answer)))
     return outcome
 
 
@@ -214,7 +214,7 @@ async def _resolve(step: Step, slot: Slot, newer: str | None) -> Outcome:
         return plan.current.add_due(step, reason, origin and origin.version)
     answer = await _make(step, journal, reason, _rewind(journal, version, found, afresh))
     outcome = _made(step, journal, answer)
-    await perform_stages(step.blobs, _publish(step, slot, answer), gives_way=True)
+    await perform_stages(step.blobs, _publish(step, slot, answer))
     return outcome
 
 
@@ -301,14 +301,16 @@ async def _make(step: Step, journal: Journal, reason: str, rewind: list[Entry]) 
         step.check_ready()
     if journal.request is None:  # also proves that the store can be written, before anything is paid
         await perform_stages(step.blobs, _add(journal, step.request))
-    elif rewind and not step.begun:
-        await step.record(journal, *rewind)
-    if not step.begun:
-        step.log("step", journal, with_next=True, reason=reason)
-    step.begun = True
-    if progress.shown():
-        progress.step_started(step, reason)
+    if step.seats is not None:
+        await step.seats.take()
     try:
+        if not step.begun:
+            if rewind:
+                await step.record(journal, *rewind)
+            step.log("step", journal, with_next=True, reason=reason)
+        step.begun = True
+        if progress.shown():
+            progress.step_started(step, reason)
         return await step.make(journal)
     except _STEP_ERRORS as error:
         step.log("failed", journal, error=f"{type(error).__name__}: {error}")
@@ -316,6 +318,8 @@ async def _make(step: Step, journal: Journal, reason: str, rewind: list[Entry]) 
         error.args = (f"{step.label}: {error}",)
         raise
     finally:
+        if step.seats is not None:
+            step.seats.leave()
         if step.clean_up is not None:
             step.clean_up()
         step.run_log.catch_up(step.blobs)

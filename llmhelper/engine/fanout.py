@@ -27,6 +27,7 @@ from ..store.rehearsal import AnswerUnknown
 from ..text import count
 from . import collector, progress, scope
 from .scope import DuplicateNameError, Ledger, Scope
+from .seats import NotStarted, Seats
 
 Work = Callable[[], Awaitable[Any]]
 Start = Callable[[Any, Scope], Work]
@@ -38,24 +39,31 @@ _OUTAGE_FAILURES = 32
 _EXIT_SECONDS = 60
 
 
-class NotStarted(Exception):
-    """The item was still waiting for a worker when the job stopped."""
-
-
 class Job:
-    """`eager` wakes the consumer for every result. Without it, only when there is input to fetch."""
+    """`eager` wakes the consumer for every result. Without it, only when there is input to fetch.
+
+    With `seats`, it is they that keep to the concurrency, and once they are full there are twice the workers.
+    """
 
     recount = False
     close: Callable[[], Awaitable[None]] | None = None
 
     def __init__(
-        self, items: Iterable[Any], start: Start, concurrency: int, keep_errors: bool, eager: bool
+        self,
+        items: Iterable[Any],
+        start: Start,
+        concurrency: int,
+        keep_errors: bool,
+        eager: bool,
+        seats: Seats | None = None,
     ) -> None:
         if isinstance(items, str | bytes):
             raise InputError("The items are one string: pass a list, such as text.splitlines().")
         self._total = len(items) if isinstance(items, Sized) else None
         self._items, self._start, self._concurrency = iter(items), start, concurrency
         self._keep_errors, self._eager = keep_errors, eager
+        self._seats, self._most_workers = seats, concurrency
+        self._most_ready = concurrency if seats is None else _PULL_ITEMS
         self._scope, self._ledger = scope.current.get(), Ledger()
         self._bar = progress.Bar(self._total) if progress.shown() and self._total != 0 else None
         self._ready: deque[tuple[int, Any, Scope, Work]] = deque()
@@ -67,6 +75,8 @@ class Job:
         self._failures: list[Failure] = []
         self._stop: BaseException | None = None
         self._at_end: BaseException | None = None
+        if seats is not None:
+            seats.when_full = self._widen
         if eager:
             _consumed.add(self)
 
@@ -87,12 +97,14 @@ class Job:
         try:
             while True:
                 self._wake.clear()
-                feeding = not self._exhausted and self._stop is None
-                if feeding and len(self._ready) < self._concurrency:
+                feeding = not self._exhausted and self._stop is None and not self._abandoned
+                if feeding and (
+                    len(self._ready) < self._most_ready or len(self._workers) < self._most_workers
+                ):
                     self._ready.extend(await in_caller(self._pull))
                     if self._pulled >= _PULL_ITEMS and not self._abandoned:
                         collector.relax(self, self._pulled, self._concurrency)
-                    for _ in range(min(len(self._ready), self._concurrency - len(self._workers))):
+                    for _ in range(min(len(self._ready), self._most_workers - len(self._workers))):
                         self._workers[spawn(self._work())] = None
                 elif not self._done and not self._workers:
                     await self._close()
@@ -113,6 +125,10 @@ class Job:
             self._ledger.give_back()
             raise
 
+    def _widen(self) -> None:
+        self._most_workers *= 2
+        self._wake.set()
+
     async def _close(self) -> None:
         close, self.close = self.close, None
         if close is not None:
@@ -121,6 +137,8 @@ class Job:
     def abandon(self) -> None:
         """Start no more items. Calls in flight are paid for, so they are left to finish and be stored."""
         self._abandoned = True
+        if self._seats is not None:
+            self._seats.close()
         collector.restore(self)
         if self._bar is not None:
             self._bar.close()
@@ -160,8 +178,11 @@ class Job:
                     result = await work()  # first, because `_done` is replaced while this waits
                     self._done.append((position, result))
                     self._outage = 0
-                except NotStarted:  # a worker has stopped, perhaps for an outage that only it saw whole
-                    self._stop = self._stop or self._failures[-1].error
+                except NotStarted:
+                    if (
+                        self._seats is None
+                    ):  # an executor's worker stopped, perhaps for an outage only it saw whole
+                        self._stop = self._stop or self._failures[-1].error
                     continue
                 except Exception as error:
                     self._fail(Failure(position, item, error))
@@ -172,12 +193,14 @@ class Job:
                 self._finished += 1
                 if self._bar is not None:
                     self._bar.advance(len(self._failures))
-                if self._eager or (len(self._ready) < self._concurrency and not self._exhausted):
+                if self._eager or (len(self._ready) < self._most_ready and not self._exhausted):
                     self._wake.set()
         except BaseException as error:
             self._stop = self._stop or error
             raise
         finally:
+            if self._stop is not None and self._seats is not None:
+                self._seats.close()
             self._workers.pop(asyncio.current_task(), None)
             if not self._workers:
                 self._wake.set()

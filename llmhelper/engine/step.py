@@ -20,6 +20,7 @@ from ..store.policy import Policy
 from ..store.records import Entry
 from .output import Answer
 from .scope import Scope, Ticket
+from .seats import Seats
 from .spec import Spec
 
 if TYPE_CHECKING:
@@ -76,6 +77,9 @@ class Step(ABC):
     price_factor = 1.0
     traced = False
 
+    seats: Seats | None = None
+    """Those of its job, if it has to take one before it is made."""
+
     by_default = False
     """Whether its model is the embedded one only because nothing was configured."""
 
@@ -131,7 +135,7 @@ class Step(ABC):
         return entry | self.describe() if self.blobs.keeps else entry
 
     def record(self, journal: Journal, *entries: Entry) -> Awaitable[None]:
-        return perform_stages(self.blobs, self._record(journal, entries))
+        return perform_stages(self.blobs, self._record(journal, entries), urgent=True)
 
     def _record(self, journal: Journal, entries: tuple[Entry, ...]) -> Stages[None]:
         journal.add(*entries)

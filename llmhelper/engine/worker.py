@@ -20,8 +20,9 @@ from ..store.policy import Policy
 from . import limits, progress, scope, step, tally
 from .chat import ChatStep
 from .execute import execute
-from .fanout import Job, NotStarted, Work
+from .fanout import Job, Work
 from .scope import Ledger, Scope, Ticket
+from .seats import NotStarted
 from .shape import shape_of
 from .spec import Spec
 

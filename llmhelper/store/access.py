@@ -20,11 +20,12 @@ T = TypeVar("T")
 _OVERLAPPING_REQUESTS = 64
 _CROWD = 4
 _GROUP = 32
-_MOST_GIVING_WAY = 4 * _GROUP
+_TURNS_OF_A_CALL = 8  # of the loop, from one reply's arrival to the next request
+_URGENT = ""
 
 _claims: set[Claim] = set()
 _Asked = tuple[asyncio.Future[Any], Stages[Any]]
-_due: defaultdict[tuple[str, bool], deque[_Asked]] = defaultdict(deque)
+_due: defaultdict[str, deque[_Asked]] = defaultdict(deque)
 
 
 async def perform(blobs: Blobs, operation: Callable[..., T], *args: Any) -> T:
@@ -46,23 +47,24 @@ def crowded(blobs: Blobs) -> bool:
     return len(_claims) >= _CROWD and blobs.keeps and not blobs.remote
 
 
-async def perform_stages(blobs: Blobs, work: Stages[T], gives_way: bool = False) -> T:
+async def perform_stages(blobs: Blobs, work: Stages[T], urgent: bool = False) -> T:
     """As `perform`. In a crowd, steps that ask for the same work go through each of its stages together.
 
     That is a fifth quicker, because going back and forth between the engine and the parts of the file
     system keeps them all out of the processor's caches. The work is done even if its step is cancelled.
-    Work that `gives_way` lets other kinds go first, until a few groups of it are waiting.
+    `urgent` work is all done in the loop's next turn, and the rest a group at a time.
     """
     if not crowded(blobs):
         return await perform(blobs, all_stages, work)
     done: asyncio.Future[T] = asyncio.Future()
     if not _due:
         done.get_loop().call_soon(_catch_up)
-    _due[work.__name__, gives_way].append((done, work))  # type: ignore[attr-defined]
+    _due[_URGENT if urgent else work.__name__].append((done, work))  # type: ignore[attr-defined]
     try:
         return await done
     except asyncio.CancelledError:
-        _catch_up(sys.maxsize)
+        while _due:
+            _advance(next(iter(_due)), sys.maxsize)
         raise
 
 
@@ -75,19 +77,29 @@ def all_stages(work: Stages[T]) -> T:
         return result
 
 
-def _catch_up(most: int = _GROUP) -> None:
-    """A group of each kind, so that the first steps of a crowd send their requests before the last begin."""
-    pressed = most == _GROUP and not all(gives_way for _, gives_way in _due)
-    for kind, due in list(_due.items()):
-        if pressed and kind[1] and len(due) < _MOST_GIVING_WAY:
-            continue
-        group = [due.popleft() for _ in range(min(len(due), most))]
-        while group:
-            group = _next_stage(group)
-        if not due:
-            del _due[kind]
+def _catch_up(turns: int = 0) -> None:
+    """`turns` have passed since the last group.
+
+    A large crowd leaves several between its groups. They take no time in an idle loop, and in a busy one
+    they let replies be recorded, and the next requests be sent, ahead of the work that can wait.
+    """
+    if _URGENT in _due:
+        _advance(_URGENT, sys.maxsize)
+    if _due and turns >= min(len(_claims) // _GROUP, _TURNS_OF_A_CALL):
+        _advance(next(iter(_due)), _GROUP)
+        turns = 0
     if _due:
-        asyncio.get_running_loop().call_soon(_catch_up)
+        asyncio.get_running_loop().call_soon(_catch_up, turns + 1)
+
+
+def _advance(kind: str, most: int) -> None:
+    """Do up to `most` pieces of work of one kind, and send the others to the back."""
+    due = _due.pop(kind)
+    group = [due.popleft() for _ in range(min(len(due), most))]
+    if due:
+        _due[kind] = due
+    while group:
+        group = _next_stage(group)
 
 
 def _next_stage(group: list[_Asked]) -> list[_Asked]:
