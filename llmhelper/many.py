@@ -20,7 +20,7 @@ from typing import (
 
 from .arguments import check_count, takes
 from .config import Config, current_config
-from .engine import plan, scope
+from .engine import descriptors, plan, scope
 from .engine.chat import ChatStep
 from .engine.execute import execute
 from .engine.fanout import Job, Start, Work
@@ -108,6 +108,8 @@ class Items:
             total = len(self._items) if isinstance(self._items, Sized) else None
             elsewhere = Dispatcher(self._executor, self.helper._spec, current_config(), at_once, total)
             at_once = elsewhere.items_at_once
+        else:
+            descriptors.make_room(at_once)
         job = Job(self._items, starter(elsewhere), at_once, self._keep, eager, seats)
         job.recount, job.close = self._recount, elsewhere.close if elsewhere else None
         return job

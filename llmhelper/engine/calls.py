@@ -19,7 +19,8 @@ from ..store.records import Entry
 from ..text import dollars
 from . import debug, progress, tally, tracing
 from .budget import Budget
-from .limits import Gate, gate_for, sockets
+from .descriptors import sockets
+from .limits import Gate, gate_for
 from .step import Step
 from .submitted import check_unpaid
 from .time_limit import TimeLimit

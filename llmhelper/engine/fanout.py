@@ -23,6 +23,7 @@ from ..errors import (
     StoreError,
 )
 from ..runtime import after_fork, in_caller, spawn
+from ..store.access import claims_caught_up
 from ..store.rehearsal import AnswerUnknown
 from ..text import count
 from . import collector, progress, scope
@@ -101,11 +102,7 @@ class Job:
                 if feeding and (
                     len(self._ready) < self._most_ready or len(self._workers) < self._most_workers
                 ):
-                    self._ready.extend(await in_caller(self._pull))
-                    if self._pulled >= _PULL_ITEMS and not self._abandoned:
-                        collector.relax(self, self._pulled, self._concurrency)
-                    for _ in range(min(len(self._ready), self._most_workers - len(self._workers))):
-                        self._workers[spawn(self._work())] = None
+                    await self._feed()
                 elif not self._done and not self._workers:
                     await self._close()
                     self._finish()
@@ -124,6 +121,17 @@ class Job:
             await self._close()
             self._ledger.give_back()
             raise
+
+    async def _feed(self) -> None:
+        self._ready.extend(await in_caller(self._pull))
+        if self._pulled >= _PULL_ITEMS and not self._abandoned:
+            collector.relax(self, self._pulled, self._concurrency)
+        for _ in range(min(len(self._ready), self._most_workers - len(self._workers))):
+            self._workers[spawn(self._work())] = None
+        if self._seats is not None and len(self._workers) < self._most_workers:
+            # These go out before more are built, so that their connections are made in the meantime.
+            await asyncio.sleep(0)
+            await claims_caught_up()
 
     def _widen(self) -> None:
         self._most_workers *= 2

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache
 from time import monotonic
 from typing import NamedTuple
 
@@ -15,7 +13,6 @@ from ..runtime import after_fork
 
 _UNLIMITED = float("inf")
 _RECOVERY_PER_SUCCESS = 0.25
-_SPARE_DESCRIPTORS = 128
 
 
 class Gate:
@@ -106,25 +103,4 @@ def gate_for(endpoint: Endpoint) -> Gate:
     return gate
 
 
-@cache
-def sockets() -> asyncio.Semaphore:
-    """As many calls at once as the process has file descriptors for, after asking for more of those."""
-    if sys.platform == "win32":
-        return asyncio.Semaphore(4096)
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    for wanted in (65536, 10240):  # macOS refuses more than the second
-        wanted = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-        if soft != resource.RLIM_INFINITY and soft < wanted:
-            with suppress(ValueError, OSError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-                soft = wanted
-    # Half, because idle connections to another host keep theirs.
-    return asyncio.Semaphore(
-        32768 if soft == resource.RLIM_INFINITY else max((soft - _SPARE_DESCRIPTORS) // 2, 8)
-    )
-
-
 after_fork(_gates.clear)
-after_fork(sockets.cache_clear)

@@ -163,6 +163,14 @@ class Claim:
         await self.release()
 
 
+async def claims_caught_up() -> None:
+    """Wait for the claims that a crowd has asked for so far."""
+    if due := _due.get(Claim._take.__name__):
+        done: asyncio.Future[None] = asyncio.Future()
+        due.append((done, _nothing()))
+        await done
+
+
 def _nothing() -> Stages[None]:
     yield
 
