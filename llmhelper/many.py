@@ -182,8 +182,9 @@ class Map(Generic[Kept]):
             if (opening := _before_the_prompt(helper._spec)) in (base, previous):
                 step.shared_parts = len(shared) if helper._spec.prompt[: len(shared)] == shared else 0
             previous = opening
+            step.seats = seats
             step.enter(place)
-            return partial(_result, helper, step, schema, seats, elsewhere)
+            return partial(_result, helper, step, schema, elsewhere)
 
         return start
 
@@ -232,15 +233,8 @@ def _check_function(function: Any, verb: str) -> None:
         )
 
 
-async def _result(
-    helper: LLMHelper[Any], step: ChatStep, schema: Any, seats: Seats | None, elsewhere: Elsewhere
-) -> Result[Any]:
-    if elsewhere is not None:
-        return Result(helper, await elsewhere.run_step(step, schema))
-    step.seats = seats
-    outcome = await execute(step)
-    step.seats = None  # a result may be pickled
-    return Result(helper, outcome)
+async def _result(helper: LLMHelper[Any], step: ChatStep, schema: Any, elsewhere: Elsewhere) -> Result[Any]:
+    return Result(helper, await (execute(step) if elsewhere is None else elsewhere.run_step(step, schema)))
 
 
 def start_workflows(
