@@ -1,8 +1,10 @@
 """Limits and failures mean the same on every route to a provider."""
 
+import asyncio
 import itertools
 import json
 
+import httpx
 import pytest
 from server import RESET, Pieces, Raw, Server, failed, said
 from test_litellm import claude, gemini, response, said_in_response
@@ -58,12 +60,32 @@ def test_an_oversized_reply_from_the_long_tail_is_refused(step, server, monkeypa
         step.run()
 
 
+@pytest.mark.parametrize("route", OUR_CONNECTIONS + LONG_TAIL)
 def test_a_redirect_does_not_take_the_key_elsewhere(ask, server):
     with Server() as elsewhere:
         server.say(Raw("", 307, {"location": elsewhere.url}))
         with pytest.raises(ProviderError, match="Redirects are not followed"):
             ask()
     assert elsewhere.requests == []
+
+
+@pytest.mark.parametrize("kind", ["google", "openai-responses"])
+def test_nor_does_one_for_an_embedding(server, kind):
+    with Server() as elsewhere:
+        server.say(Raw("", 307, {"location": elsewhere.url}))
+        with pytest.raises(ProviderError, match="Redirects are not followed"):
+            LLMHelper().model(server.model(kind, "embedder", apiKey=KEY)).retries(network=0).embed(["a"])
+    assert elsewhere.requests == []
+
+
+def test_the_programs_own_requests_still_follow_redirects(server):
+    async def post():
+        async with httpx.AsyncClient(follow_redirects=True) as client:
+            return await client.post(server.url, json={})
+
+    litellm_library.load()
+    server.say(Raw("", 307, {"location": "/moved"}), Raw("here"))
+    assert asyncio.run(post()).text == "here"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import warnings
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import datetime
-from functools import cache
+from functools import cache, wraps
 from importlib import import_module
 from typing import Any
 from uuid import uuid4
@@ -21,11 +21,20 @@ _BOOKKEEPING = (
     "claim_stream_success",
     "handle_sync_success_callbacks_for_async_calls",
 )
-# For each request, these work out the field names of the same two classes.
-_READ_TYPE_HINTS = ("litellm.responses.utils", "litellm.llms.openai.responses.transformation")
+_HTTP_LIBRARIES = ("httpx", "httpx2")  # the second is that of OpenAI's SDK
+# For each request, these work out the field names of the same few classes.
+_READ_TYPE_HINTS = (
+    "litellm.responses.utils",
+    "litellm.llms.openai.responses.transformation",
+    "litellm.llms.mistral.chat.transformation",
+)
 _loading = threading.Lock()  # every row of a job asks at once, and each would add the mends again
 # Its arguments. The mends leave the rest of the program's calls alone.
 _our_call: ContextVar[dict[str, Any] | None] = ContextVar("llmhelper_litellm_call", default=None)
+
+
+class Redirected(BaseException):
+    """With the status and headers. litellm would turn an `Exception` into one that hides them."""
 
 
 async def call(function: str, arguments: dict[str, Any]) -> Any:
@@ -57,6 +66,9 @@ def _load() -> Any:
     for mend in (_pass_client_to_responses, _stop_hidden_retries):
         with suppress(ImportError, AttributeError):
             mend()
+    for name in _HTTP_LIBRARIES:
+        with suppress(ImportError):
+            _stop_redirects(import_module(name).AsyncClient)
     for name in _READ_TYPE_HINTS:
         with suppress(ImportError, KeyError):
             names = vars(import_module(name))
@@ -87,6 +99,23 @@ def _stop_hidden_retries() -> None:
         return complete(*args, **kwargs)
 
     handler.completion = once
+
+
+def _stop_redirects(client: Any) -> None:
+    """litellm's own clients would take the prompt along, and a key in any header but Authorization."""
+    send = client.send
+
+    @wraps(send)
+    async def once(self: Any, request: Any, **options: Any) -> Any:
+        if not _our_call.get() or request.method != "POST":  # it also downloads, from links that redirect
+            return await send(self, request, **options)
+        response = await send(self, request, **options | {"follow_redirects": False})
+        if response.is_redirect:
+            await response.aclose()
+            raise Redirected(response.status_code, response.headers)
+        return response
+
+    client.send = once
 
 
 def _without_bookkeeping(function: str, arguments: dict[str, Any]) -> dict[str, Any]:

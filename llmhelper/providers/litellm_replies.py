@@ -11,6 +11,7 @@ from ..errors import ConfigError, ProviderError
 from ..redaction import scrub
 from ..text import shorten
 from . import failures
+from .litellm_library import Redirected
 from .reply import BROKEN
 from .transports import Request
 
@@ -52,6 +53,9 @@ def as_provider_errors(request: Request) -> Iterator[None]:
         yield
     except ProviderError:
         raise
+    except Redirected as redirect:
+        status, headers = redirect.args
+        raise failures.from_response(name, status, headers, "") from None
     except Exception as error:
         kind, said = type(error).__name__, scrub(str(getattr(error, "message", error)))
         if kind == "UnsupportedParamsError":
