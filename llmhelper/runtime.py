@@ -25,6 +25,7 @@ from .errors import HOW_TO_RESUME, LLMHelperError
 T = TypeVar("T")
 
 _CLEAN_UP_SECONDS = 2.0
+_UNWIND_SECONDS = 0.5
 
 
 class WouldBlockError(LLMHelperError):
@@ -220,6 +221,12 @@ async def in_thread(function: Callable[[], T]) -> T:
         branch.cancelled = True
         if branch.caller is not None:
             branch.caller.cancel()
+            # After Ctrl-C the program ends next, which would skip the function's `finally` and `with`.
+            unwound = asyncio.wrap_future(future)
+            try:
+                await asyncio.wait([unwound], timeout=_UNWIND_SECONDS)
+            finally:
+                unwound.cancel()
         raise
 
 

@@ -208,6 +208,31 @@ def test_cancelling_a_job_stops_its_threads_from_spending(llm, server):
     assert len(server.requests) == asked
 
 
+TIDY = """
+import os, signal, threading, time
+from llmhelper import *
+signal.signal(signal.SIGINT, signal.default_int_handler)
+together = threading.Barrier(4, lambda: threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start())
+def work(llm, item):
+    together.wait()
+    try:
+        llm.prompt("Go").run()
+    finally:
+        time.sleep(0.15)
+        os.write(1, b"tidied ")
+LLMHelper().for_each(range(4), work)
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs signals")
+def test_ctrl_c_lets_a_jobs_functions_tidy_up(configured):
+    over = threading.Event()
+    configured.answer = lambda body: over.wait(30) and "late"
+    ended = python("-c", TIDY, check=False)
+    over.set()
+    assert ended.stdout == "tidied " * 4 and ended.stderr.strip().startswith("Interrupted")
+
+
 JOB = """
 from llmhelper import *
 llm = LLMHelper(FileSystemEnvironment("store"))
