@@ -13,7 +13,7 @@ from ..providers.usage import spending
 from ..store.journal import Journal
 from ..store.occurrences import Occurrences
 from ..store.records import Entry
-from . import scope, tally
+from . import scope
 from .execute import execute
 from .fanout import stops_job
 from .output import Answer
@@ -63,6 +63,8 @@ class CompositeStep(Step):
     def _numbered_pieces(self, journal: Journal) -> Sequence[Step]:
         """A piece's number follows from its whole's, whichever other wholes were made or reused before."""
         pieces = self.pieces()
+        for piece in pieces:
+            piece.is_piece = True
         if not self.blobs.keeps:
             return pieces
         # Each deletion of the file asks for new pieces too.
@@ -71,9 +73,8 @@ class CompositeStep(Step):
         alike, seen = Counter(piece.fingerprint for piece in pieces), Occurrences()
         earlier = 0 if deletions else self._equals_before
         for piece in pieces:
-            (shared := inside.take_ticket(self.spec.env, piece.fingerprint)).give_back()
-            number = earlier * alike[piece.fingerprint] + seen.take(shared.request)
-            piece.ticket = Ticket(seen, shared.request, number)
+            request = inside.request(self.spec.env, piece.fingerprint)
+            piece.ticket = Ticket(seen, request, earlier * alike[piece.fingerprint] + seen.take(request))
         return pieces
 
     async def make(self, journal: Journal) -> Answer:
@@ -93,14 +94,6 @@ class CompositeStep(Step):
         return self.join([outcome.value for outcome in outcomes])
 
 
-async def _uncounted(piece: Step) -> Outcome:
-    """The whole is one step in the tally, as it is when it is reused and in a plan."""
-    outcome, counted = await execute(piece), tally.current.get()
-    counted.reused -= outcome.reused
-    counted.made -= not outcome.reused
-    return outcome
-
-
 async def _all(steps: Sequence[Step]) -> list[Outcome]:
     """A failure is raised only when the others have finished, since those are paid for."""
     slots, errors = asyncio.Semaphore(_AT_ONCE), list[Exception]()
@@ -108,7 +101,7 @@ async def _all(steps: Sequence[Step]) -> list[Outcome]:
     async def run(step: Step) -> Outcome | None:
         async with slots:
             try:
-                return None if errors and stops_job(errors[-1]) else await _uncounted(step)
+                return None if errors and stops_job(errors[-1]) else await execute(step)
             except Exception as error:
                 errors.append(error)
                 return None

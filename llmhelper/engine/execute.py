@@ -47,7 +47,7 @@ async def execute(step: Step) -> Outcome:
     outcome = await (_in_span(step, work) if tracing.wanted() else work)
     if outcome.reused and step.uses_tools:
         step.tools.note_replayed(outcome.exchanges)
-    if outcome.known:
+    if outcome.known and not step.is_piece:
         tally.current.get().count(outcome.reused)
         if plan.current is not None:
             plan.current.add_reused(outcome)
@@ -315,7 +315,8 @@ async def _make(step: Step, journal: Journal, reason: str, rewind: list[Entry]) 
     except _STEP_ERRORS as error:
         step.log("failed", journal, error=f"{type(error).__name__}: {error}")
         error.cost, error.usage, error.seconds = spending(journal.replies)
-        error.args = (f"{step.label}: {error}",)
+        if not step.is_piece:
+            error.args = (f"{step.label}: {error}",)
         raise
     finally:
         if step.seats is not None:

@@ -64,10 +64,14 @@ class Scope(NamedTuple):
     def at(self, ledger: Ledger, position: int) -> Scope:
         return Scope(self.key, (*self.places, (ledger, position)))
 
-    def take_ticket(self, env: Environment, fingerprint: str) -> Ticket:
+    def request(self, env: Environment, fingerprint: str) -> str:
+        """What unnamed steps that are counted together have in common."""
         if not isinstance(self.key, str):
             raise self.key
-        counter, request = env.root.occurrences, f"{env.prefix}{self.key}{fingerprint}"
+        return f"{env.prefix}{self.key}{fingerprint}"
+
+    def take_ticket(self, env: Environment, fingerprint: str) -> Ticket:
+        counter, request = env.root.occurrences, self.request(env, fingerprint)
         ticket = Ticket(counter, request, counter.take(request))
         for ledger, _ in self.places:
             ledger.tickets.append(ticket)

@@ -77,6 +77,9 @@ class Step(ABC):
     price_factor = 1.0
     traced = False
 
+    is_piece = False
+    """Whether it is part of a composite step, which stands for it in the tally and in errors."""
+
     seats: Seats | None = None
     """Those of its job, if it has to take one before it is made."""
 
