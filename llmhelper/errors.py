@@ -118,8 +118,9 @@ class Failure(NamedTuple):
 class MapError(LLMHelperError):
     """Some items failed.
 
-    `results` has an entry for each item that was started, in input order: its result, or its `Failure`.
-    It is empty when the results were consumed as they finished.
+    `results` has an entry for each item up to the last that finished, in input order: its result, or a
+    `Failure`. If the job stopped, that may say that the item's turn never came, and is then not one of the
+    `failures`. `results` is empty when they were consumed as they finished.
     """
 
     def __init__(self, message: str, results: Sequence[Any] = (), failures: Sequence[Failure] = ()) -> None:

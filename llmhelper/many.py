@@ -21,11 +21,11 @@ from typing import (
 from .arguments import check_count, takes
 from .config import Config, current_config
 from .engine import descriptors, plan, scope
+from .engine.admission import WIDE, Admission
 from .engine.chat import ChatStep
 from .engine.execute import execute
 from .engine.fanout import Job, Start, Work
 from .engine.scope import Scope
-from .engine.seats import WIDE, Seats
 from .engine.shape import shape_of
 from .engine.spec import Spec
 from .errors import InputError
@@ -86,13 +86,13 @@ class Items:
         self._executor, self._batch, self._recount = executor, batch, recount
         self._used = False
 
-    def seats(self) -> Seats | None:
-        """For a job of single steps, if it is wide and its store work is done on this process's loop."""
+    def admission(self) -> Admission:
+        """For a job of single steps. Seats pay if it is wide and this process's loop does its store work."""
         blobs = self.helper._spec.env.blobs
         here = not self._batch and self._executor is None and blobs.keeps and not blobs.remote
-        return Seats(self._concurrency) if here and self._concurrency >= WIDE else None
+        return Admission(self._concurrency if here and self._concurrency >= WIDE else None)
 
-    def job(self, starter: Starter, eager: bool = False, seats: Seats | None = None) -> Job:
+    def job(self, starter: Starter, eager: bool = False, admission: Admission | None = None) -> Job:
         if self._used and isinstance(self._items, Iterator):
             raise InputError("These items were an iterator, which is used up: call map again with a new one.")
         self._used = True
@@ -110,7 +110,7 @@ class Items:
             at_once = elsewhere.items_at_once
         else:
             descriptors.make_room(at_once)
-        job = Job(self._items, starter(elsewhere), at_once, self._keep, eager, seats)
+        job = Job(self._items, starter(elsewhere), at_once, self._keep, eager, admission)
         job.recount, job.close = self._recount, elsewhere.close if elsewhere else None
         return job
 
@@ -157,10 +157,10 @@ class Map(Generic[Kept]):
             raise InputError(f"The map has no results yet: {_NOT_RUN}.")
 
     def _job(self, schema: Any, eager: bool = False) -> Job:
-        seats = self._items.seats()
-        return self._items.job(partial(self._start, schema, seats), eager, seats)
+        admission = self._items.admission()
+        return self._items.job(partial(self._start, schema, admission), eager, admission)
 
-    def _start(self, schema: Any, seats: Seats | None, elsewhere: Elsewhere) -> Start:
+    def _start(self, schema: Any, admission: Admission, elsewhere: Elsewhere) -> Start:
         config, shape = current_config(), None if schema is None else shape_of(schema)
         shared = self._helper._spec.prompt
         base = previous = _before_the_prompt(self._helper._spec)
@@ -182,7 +182,8 @@ class Map(Generic[Kept]):
             if (opening := _before_the_prompt(helper._spec)) in (base, previous):
                 step.shared_parts = len(shared) if helper._spec.prompt[: len(shared)] == shared else 0
             previous = opening
-            step.seats = seats
+            if elsewhere is None:  # a batch job's rows are paid for before they are made
+                step.admission = admission
             step.enter(place)
             return partial(_result, helper, step, schema, elsewhere)
 

@@ -14,9 +14,19 @@ import pytest
 from server import failed, last_text
 from support import python
 
-from llmhelper import Failure, InputError, InvalidOutputError, LLMHelper, MapError, ProviderError, config
+from llmhelper import (
+    Failure,
+    FileSystemEnvironment,
+    InputError,
+    InvalidOutputError,
+    LLMHelper,
+    MapError,
+    ProviderError,
+    config,
+)
 from llmhelper.engine.plan import planning
 from llmhelper.engine.tally import TALLY
+from llmhelper.store import access
 from llmhelper.testing import ScriptedModel
 
 
@@ -190,6 +200,32 @@ def test_an_async_workflow_runs_on_the_callers_loop(llm):
         assert await llm.afor_each([1], which_loop) == [asyncio.get_running_loop()]
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("limit", ["concurrency", "budget"])
+def test_leaving_a_loop_drops_the_rows_that_wait_for_a_limit(server, store, limit):
+    left = threading.Event()
+    server.answer = lambda body: (len(server.requests) == 1 or left.wait(30)) and "ok"
+    llm = LLMHelper(FileSystemEnvironment(store)).options(max_tokens=100_000)  # $0.40 at worst
+    llm = (
+        llm.model(server.model()).budget(0.5) if limit == "budget" else llm.model(server.model(concurrency=1))
+    )
+    job = llm.map(range(12), lambda llm, n: llm.prompt(str(n)))
+    for _ in job.as_completed():
+        break
+    left.set()
+    deadline = time.monotonic() + 30
+    while access._claims and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert not access._claims and len(server.requests) <= 2
+    assert len(job.run()) == len(server.requests) == 12
+
+
+def test_a_bad_key_is_not_tried_by_every_row_that_waits_for_the_rate_limit(server):
+    server.answer = lambda body: failed(401)
+    with pytest.raises(MapError, match="Check the API key"):
+        LLMHelper().model(server.model(rpm=60)).map(range(16), lambda llm, n: llm.prompt(str(n))).run()
+    assert len(server.requests) <= 2
 
 
 def test_cancelling_a_job_stops_its_threads_from_spending(llm, server):

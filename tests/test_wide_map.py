@@ -11,7 +11,7 @@ from server import failed, last_text
 from support import python, run_log
 
 from llmhelper import FileSystemEnvironment, LLMHelper, MapError, StoreError
-from llmhelper.engine.seats import WIDE
+from llmhelper.engine.admission import WIDE
 from llmhelper.runtime import run_sync
 from llmhelper.store import access
 from llmhelper.testing import calls
@@ -84,6 +84,19 @@ def test_rows_that_are_ready_do_not_start_after_an_error_that_stops_the_job(llm,
     assert not access._claims
     server.answer = last_text
     assert len(rerun().map(range(ROWS), named, concurrency=WIDE).run()) == ROWS
+
+
+def test_the_results_of_a_stopped_job_stand_in_their_items_places(llm, server, store):
+    server.answer = last_text
+    llm.map([2 * WIDE - 1], named).run()
+    server.requests.clear()
+    hold_first_wave(server, store, lambda body: failed(401))
+    with pytest.raises(MapError) as raised:
+        llm.map(range(ROWS), named, concurrency=WIDE).run()
+    *failures, stored = raised.value.results
+    assert stored.output == str(2 * WIDE - 1)
+    assert [(failure.position, failure.item) for failure in failures] == [(n, n) for n in range(2 * WIDE - 1)]
+    assert "turn came" in str(failures[-1].error) and len(raised.value.failures) == WIDE
 
 
 def test_a_row_that_fails_gives_up_its_seat(llm, server, store):

@@ -178,10 +178,11 @@ async def _budgeted(
             await budget.reserve(worst)
             reserved.append(budget)
         expected = call.prompt_tokens()[0] if endpoint.model.tpm else 0
-        await gate.enter(expected)
+        await gate.enter(expected, step.check_wanted)
         used, sent_at = None, time.monotonic()
         try:
             async with sockets():
+                step.check_wanted()
                 check_safety_stop(step, endpoint)
                 cost = None  # if it is cut off from here on, the provider may still charge
                 entry = await attempt(step, endpoint, call, journal, transport)

@@ -15,10 +15,10 @@ from ..errors import ConfigError, InputError
 from ..runtime import in_thread, spawn
 from ..text import shorten
 from . import step, tally, worker
+from .admission import NotStarted
 from .chat import ChatStep
 from .fanout import stops_job
 from .scope import Scope
-from .seats import NotStarted
 from .spec import Spec
 from .step import Outcome
 

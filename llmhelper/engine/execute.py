@@ -301,8 +301,7 @@ async def _make(step: Step, journal: Journal, reason: str, rewind: list[Entry]) 
         step.check_ready()
     if journal.request is None:  # also proves that the store can be written, before anything is paid
         await perform_stages(step.blobs, _add(journal, step.request))
-    if step.seats is not None:
-        await step.seats.take()
+    await step.admission.enter()
     try:
         if not step.begun:
             if rewind:
@@ -319,8 +318,7 @@ async def _make(step: Step, journal: Journal, reason: str, rewind: list[Entry]) 
             error.args = (f"{step.label}: {error}",)
         raise
     finally:
-        if step.seats is not None:
-            step.seats.leave()
+        step.admission.leave()
         if step.clean_up is not None:
             step.clean_up()
         step.run_log.catch_up(step.blobs)

@@ -18,6 +18,7 @@ from ..errors import (
     ConfigError,
     Failure,
     InputError,
+    LLMHelperError,
     MapError,
     ProviderError,
     StoreError,
@@ -27,8 +28,8 @@ from ..store.access import claims_caught_up
 from ..store.rehearsal import AnswerUnknown
 from ..text import count
 from . import collector, progress, scope
+from .admission import Admission, NotStarted
 from .scope import DuplicateNameError, Ledger, Scope
-from .seats import NotStarted, Seats
 
 Work = Callable[[], Awaitable[Any]]
 Start = Callable[[Any, Scope], Work]
@@ -43,7 +44,7 @@ _EXIT_SECONDS = 60
 class Job:
     """`eager` wakes the consumer for every result. Without it, only when there is input to fetch.
 
-    With `seats`, it is they that keep to the concurrency, and once they are full there are twice the workers.
+    If `admission` has seats, they keep to the concurrency, and once they are full the workers are doubled.
     """
 
     recount = False
@@ -56,15 +57,17 @@ class Job:
         concurrency: int,
         keep_errors: bool,
         eager: bool,
-        seats: Seats | None = None,
+        admission: Admission | None = None,
     ) -> None:
         if isinstance(items, str | bytes):
             raise InputError("The items are one string: pass a list, such as text.splitlines().")
         self._total = len(items) if isinstance(items, Sized) else None
         self._items, self._start, self._concurrency = iter(items), start, concurrency
         self._keep_errors, self._eager = keep_errors, eager
-        self._seats, self._most_workers = seats, concurrency
-        self._most_ready = concurrency if seats is None else _PULL_ITEMS
+        self._admission = admission or Admission()
+        self._admission.when_full = self._widen
+        self._most_workers = concurrency
+        self._most_ready = concurrency if self._admission.seats is None else _PULL_ITEMS
         self._scope, self._ledger = scope.current.get(), Ledger()
         self._bar = progress.Bar(self._total) if progress.shown() and self._total != 0 else None
         self._ready: deque[tuple[int, Any, Scope, Work]] = deque()
@@ -74,10 +77,9 @@ class Job:
         self._pulled = self._finished = self._outage = 0
         self._exhausted = self._abandoned = False
         self._failures: list[Failure] = []
+        self._turned_away: dict[int, Any] = {}
         self._stop: BaseException | None = None
         self._at_end: BaseException | None = None
-        if seats is not None:
-            seats.when_full = self._widen
         if eager:
             _consumed.add(self)
 
@@ -89,9 +91,14 @@ class Job:
                 results.update(batch)
         except MapError as error:
             results.update((failure.position, failure) for failure in error.failures)
-            error.results = [results[position] for position in sorted(results)]
+            positions = range(max(results, default=-1) + 1)
+            error.results = [results[at] if at in results else self._missed(at) for at in positions]
             raise
         return [results[position] for position in range(len(results))]
+
+    def _missed(self, position: int) -> Failure:
+        error = LLMHelperError("The job stopped before this item's turn came.")
+        return Failure(position, self._turned_away.get(position), error)
 
     async def next_batch(self) -> list[tuple[int, Any]]:
         """The positions and results that have finished since the last call. Empty at the end."""
@@ -128,7 +135,7 @@ class Job:
             collector.relax(self, self._pulled, self._concurrency)
         for _ in range(min(len(self._ready), self._most_workers - len(self._workers))):
             self._workers[spawn(self._work())] = None
-        if self._seats is not None and len(self._workers) < self._most_workers:
+        if self._admission.seats is not None and len(self._workers) < self._most_workers:
             # These go out before more are built, so that their connections are made in the meantime.
             await asyncio.sleep(0)
             await claims_caught_up()
@@ -145,8 +152,7 @@ class Job:
     def abandon(self) -> None:
         """Start no more items. Calls in flight are paid for, so they are left to finish and be stored."""
         self._abandoned = True
-        if self._seats is not None:
-            self._seats.close()
+        self._admission.close()
         collector.restore(self)
         if self._bar is not None:
             self._bar.close()
@@ -187,9 +193,9 @@ class Job:
                     self._done.append((position, result))
                     self._outage = 0
                 except NotStarted:
-                    if (
-                        self._seats is None
-                    ):  # an executor's worker stopped, perhaps for an outage only it saw whole
+                    self._turned_away[position] = item
+                    # Else an executor's worker has stopped, perhaps for an outage that only it saw whole.
+                    if not self._admission.closed:
                         self._stop = self._stop or self._failures[-1].error
                     continue
                 except Exception as error:
@@ -207,8 +213,8 @@ class Job:
             self._stop = self._stop or error
             raise
         finally:
-            if self._stop is not None and self._seats is not None:
-                self._seats.close()
+            if self._stop is not None:
+                self._admission.close()
             self._workers.pop(asyncio.current_task(), None)
             if not self._workers:
                 self._wake.set()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from time import monotonic
@@ -35,19 +36,21 @@ class Gate:
     def _full(self) -> bool:
         return self.in_flight + 1 > min(self.concurrency, self._window)
 
-    async def enter(self, tokens: int) -> None:
+    async def enter(self, tokens: int, check_wanted: Callable[[], None]) -> None:
+        """`check_wanted` raises if the call need wait no longer, so that it uses up none of the rates."""
         if self._waiting or self._delay() > 0 or self._full():
-            await self._wait_in_line()
+            await self._wait_in_line(check_wanted)
         now = monotonic()
         self.in_flight += 1
         self._next_request = now + 60 / self.rpm
         self._next_tokens = now + 60 * tokens / self.tpm
 
-    async def _wait_in_line(self) -> None:
+    async def _wait_in_line(self, check_wanted: Callable[[], None]) -> None:
         self._waiting += 1
         try:
             async with self._queue:
                 while (delay := self._delay()) > 0 or self._full():
+                    check_wanted()
                     self._changed.clear()
                     with suppress(TimeoutError):
                         async with asyncio.timeout(delay if delay > 0 else None):

@@ -18,9 +18,9 @@ from ..store.blobs import Blobs, Stages
 from ..store.journal import Exchange, Journal, Version
 from ..store.policy import Policy
 from ..store.records import Entry
+from .admission import Admission, NotStarted
 from .output import Answer
 from .scope import Scope, Ticket
-from .seats import Seats
 from .spec import Spec
 
 if TYPE_CHECKING:
@@ -80,8 +80,8 @@ class Step(ABC):
     is_piece = False
     """Whether it is part of a composite step, which stands for it in the tally and in errors."""
 
-    seats: Seats | None = None
-    """Those of its job, if it has to take one before it is made."""
+    admission = Admission()
+    """That of its `map`. The one for all other steps never closes."""
 
     by_default = False
     """Whether its model is the embedded one only because nothing was configured."""
@@ -170,6 +170,11 @@ class Step(ABC):
     async def may_succeed_after(self, failure: Entry) -> bool:
         """Whether something outside the fingerprint has changed that made it give up."""
         return False
+
+    def check_wanted(self) -> None:
+        """A row that has cost nothing yet is dropped when its job stops."""
+        if self.admission.closed and not self.worked:
+            raise NotStarted
 
     def check_ready(self) -> None:  # noqa: B027
         """Raise if the step could not be made, such as for want of a key. Nothing has been written yet."""

@@ -18,11 +18,11 @@ from ..runtime import run_sync
 from ..store.occurrences import Occurrences
 from ..store.policy import Policy
 from . import limits, progress, scope, step, tally
+from .admission import NotStarted
 from .chat import ChatStep
 from .execute import execute
 from .fanout import Job, Work
 from .scope import Ledger, Scope, Ticket
-from .seats import NotStarted
 from .shape import shape_of
 from .spec import Spec
 
