@@ -43,7 +43,7 @@ def make_room(calls: int) -> None:
     """Grow Linux's table of descriptors in one go.
 
     It doubles as it fills, and in a process with threads each doubling stops all of them that open
-    anything for 10 ms or more.
+    anything for about 10 ms.
     """
     if sys.platform == "linux":
         import fcntl

@@ -105,7 +105,7 @@ class Job:
         try:
             while True:
                 self._wake.clear()
-                feeding = not self._exhausted and self._stop is None and not self._abandoned
+                feeding = not self._exhausted and not self._admission.closed
                 if feeding and (
                     len(self._ready) < self._most_ready or len(self._workers) < self._most_workers
                 ):
@@ -185,7 +185,7 @@ class Job:
 
     async def _work(self) -> None:
         try:
-            while self._ready and self._stop is None and not self._abandoned:
+            while self._ready and not self._admission.closed:
                 position, item, place, work = self._ready.popleft()
                 scope.current.set(place)
                 try:
@@ -196,25 +196,24 @@ class Job:
                     self._turned_away[position] = item
                     # Else an executor's worker has stopped, perhaps for an outage that only it saw whole.
                     if not self._admission.closed:
-                        self._stop = self._stop or self._failures[-1].error
+                        self._halt(self._failures[-1].error)
                     continue
                 except Exception as error:
                     self._fail(Failure(position, item, error))
                 except AnswerUnknown as unknown:
                     self._at_end = unknown
                 except (SystemExit, KeyboardInterrupt) as leaving:
-                    self._stop = leaving
+                    self._stop = leaving  # whatever stopped the job before
+                    self._halt(leaving)
                 self._finished += 1
                 if self._bar is not None:
                     self._bar.advance(len(self._failures))
                 if self._eager or (len(self._ready) < self._most_ready and not self._exhausted):
                     self._wake.set()
         except BaseException as error:
-            self._stop = self._stop or error
+            self._halt(error)
             raise
         finally:
-            if self._stop is not None:
-                self._admission.close()
             self._workers.pop(asyncio.current_task(), None)
             if not self._workers:
                 self._wake.set()
@@ -229,7 +228,11 @@ class Job:
         if isinstance(error, ProviderError) and error.retryable:
             self._outage += 1
         if stops_job(error) or self._outage >= _OUTAGE_FAILURES:
-            self._stop = self._stop or error
+            self._halt(error)
+
+    def _halt(self, cause: BaseException) -> None:
+        self._stop = self._stop or cause
+        self._admission.close()
 
     def _finish(self) -> None:
         self.abandon()
