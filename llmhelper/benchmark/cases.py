@@ -105,7 +105,7 @@ def _case(row: Any, template: Template | None, expected: str | None, built: bool
 
 
 def _filled(template: Template, row: Mapping[str, Any]) -> str:
-    if not any(value.strip() for value in template.values(row).values()):
+    if template.is_blank(row):
         raise InputError(f"it has nothing in {', '.join(template.fields)}: fill that in, or remove the row.")
     return template.fill(row)
 

@@ -98,7 +98,7 @@ class MapJob:
                 )
 
     def _build(self, llm: LLMHelper, row: Row) -> LLMHelper:
-        if not any(value.strip() for value in self._prompt.values(row).values()):
+        if self._prompt.is_blank(row):
             raise InputError(f"The row has nothing in {', '.join(self._prompt.fields)}.")
         name = check_name(self._name.fill(row)) if self._name else None
         return llm.prompt(self._prompt.fill(row)).output_file(name)

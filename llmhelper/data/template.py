@@ -51,6 +51,10 @@ class Template:
             values[field] = "" if value is None else value if isinstance(value, str) else stable_json(value)
         return values
 
+    def is_blank(self, row: Mapping[str, Any]) -> bool:
+        """Whether the row has nothing in any of the fields."""
+        return not any(value.strip() for value in self.values(row).values())
+
     def fill(self, row: Mapping[str, Any]) -> str:
         values = self.values(row)
         return self._field.sub(lambda found: values[found[2]] if found[2] else f"{{{found[1]}}}", self._text)
