@@ -1,17 +1,9 @@
 """Watch the processes that a test's tools start."""
 
-import time
 from pathlib import Path
 
 import psutil
-
-
-def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.01)
-    return result
+from support import eventually
 
 
 def pids_in(name):

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,18 @@ def python(*args, check=True, **options):
 
 def cli(*args, **options):
     return python("-m", "llmhelper", *args, **options)
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.01)
+    return result
+
+
+def named(llm, item):
+    return llm.prompt(str(item)).output_file(f"{item}.txt")
 
 
 def keep_cancelled_timers():

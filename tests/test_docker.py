@@ -9,7 +9,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -17,7 +16,7 @@ from pathlib import Path
 import psutil
 import pytest
 from docker_engine import busybox_tar, docker_daemon, docker_engine  # noqa: F401
-from support import python, require, snapshot
+from support import eventually, python, require, snapshot
 
 from llmhelper import (
     ConfigError,
@@ -42,13 +41,6 @@ def containers(engine):
     return engine.client.api.containers(
         all=True, filters={"label": "llmhelper.owner", "ancestor": engine.image}
     )
-
-
-def eventually(check):
-    deadline = time.monotonic() + 30
-    while not check():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import weakref
 
 import pytest
 from server import failed, last_text
-from support import python
+from support import eventually, named, python
 
 from llmhelper import (
     Failure,
@@ -32,10 +32,6 @@ from llmhelper.testing import ScriptedModel
 
 def ask(llm, item):
     return llm.prompt(str(item))
-
-
-def named(llm, item):
-    return llm.prompt(str(item)).output_file(f"{item}.txt")
 
 
 def outputs(results):
@@ -214,9 +210,7 @@ def test_leaving_a_loop_drops_the_rows_that_wait_for_a_limit(server, store, limi
     for _ in job.as_completed():
         break
     left.set()
-    deadline = time.monotonic() + 30
-    while access._claims and time.monotonic() < deadline:
-        time.sleep(0.01)
+    eventually(lambda: not access._claims)
     assert not access._claims and len(server.requests) <= 2
     assert len(job.run()) == len(server.requests) == 12
 

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 
 import pytest
 from server import last_text
-from support import run_log
+from support import named, run_log
 
 from llmhelper import (
     ArtifactExistsError,
@@ -31,10 +31,6 @@ from llmhelper.testing import ScriptedModel, calls
 
 def replies_in(store):
     return sum(path.read_bytes().count(b'"kind":"reply"') for path in store.glob(".llmhelper/*named/*/*"))
-
-
-def named(llm, item):
-    return llm.prompt(str(item)).output_file(f"{item}.txt")
 
 
 @contextmanager

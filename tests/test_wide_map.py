@@ -8,7 +8,7 @@ import time
 
 import pytest
 from server import failed, last_text
-from support import python, run_log
+from support import eventually, named, python, run_log
 
 from llmhelper import FileSystemEnvironment, LLMHelper, MapError, StoreError
 from llmhelper.engine.admission import WIDE
@@ -19,10 +19,6 @@ from llmhelper.testing import calls
 ROWS = 5 * WIDE
 
 
-def named(llm, item):
-    return llm.prompt(str(item)).output_file(f"{item}.txt")
-
-
 def unnamed(llm, item):
     return llm.prompt(str(item))
 
@@ -31,19 +27,12 @@ def records(store):
     return len(list(store.glob(".llmhelper/*named/*/*")))
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 def hold_first_wave(server, store, then=last_text):
     """No reply comes until every seat is taken and as many rows again are ready."""
     ready = threading.Event()
 
     def watch():
-        wait_for(lambda: len(server.requests) >= WIDE and records(store) >= 2 * WIDE)
+        eventually(lambda: len(server.requests) >= WIDE and records(store) >= 2 * WIDE)
         ready.set()
 
     def answer(body):
@@ -118,7 +107,7 @@ def test_leaving_the_loop_starts_none_of_the_rows_that_are_ready(llm, server, st
     for _ in job.as_completed():
         break
     left.set()
-    wait_for(lambda: not access._claims)
+    eventually(lambda: not access._claims)
     assert len(server.requests) == WIDE + 1  # one took the seat of the row that finished
     assert sum(result.reused for result in job.run()) == WIDE + 1
     assert len(server.requests) == ROWS
@@ -130,7 +119,9 @@ def test_cancelling_leaves_no_claim(llm, server, store):
 
     async def start_and_cancel():
         task = asyncio.create_task(llm.map(range(ROWS), named, concurrency=WIDE).arun())
-        await asyncio.to_thread(wait_for, lambda: records(store) >= 2 * WIDE and len(server.requests) >= WIDE)
+        await asyncio.to_thread(
+            eventually, lambda: records(store) >= 2 * WIDE and len(server.requests) >= WIDE
+        )
         task.cancel()
         await asyncio.wait([task])
 
